@@ -11,6 +11,7 @@ extern "C" {
 
 [[gnu::visibility("default")]] void cugate_remove_evictor(int id) {
   const cugate::hooks::ErrnoKept errno_kept;
+  const cugate::hooks::Uncancellable uncancellable;
   cugate::memory::remove_evictor(id);
 }
 }

@@ -1,5 +1,7 @@
-// What every hook does around its handler: find the real function, keep errno, and let no exception out.
+// What every hook does around its handler: find the real function, keep errno, and let nothing unwind through it.
 #pragma once
+
+#include <pthread.h>
 
 #include <cerrno>
 #include <exception>
@@ -29,6 +31,17 @@ class ErrnoKept {
   int saved_ = errno;
 };
 
+// Puts off a pthread_cancel. The library has an unwinder of its own, so glibc's would abort in its frames.
+class Uncancellable {
+ public:
+  Uncancellable() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &saved_); }
+  Uncancellable(const Uncancellable&) = delete;
+  ~Uncancellable() { pthread_setcancelstate(saved_, nullptr); }
+
+ private:
+  int saved_ = 0;
+};
+
 // The function that row `index` of the table forwards to. Null if no library has it.
 void* real_function(std::size_t index) noexcept;
 
@@ -41,6 +54,7 @@ template <std::size_t Index, When Scope, const auto& Handler, class Result, clas
 struct Entry<Index, Scope, Handler, Result(Args...)> {
   static Result call(Args... args) {
     const ErrnoKept errno_kept;
+    const Uncancellable uncancellable;
     Real<Result, Args...> real{reinterpret_cast<Result (*)(Args...)>(real_function(Index))};
     if (real.function == nullptr) return driver::Call<Result(Args...)>::missing;
     try {

@@ -8,6 +8,7 @@ import sys
 import pytest
 from gating import ONE_PERMIT, PROGRAMS, hold, knock, member, reach, ready
 from harness import PRELOAD, until
+from memory import NO_ROUNDS, cache
 
 
 def tool(*command):
@@ -76,6 +77,14 @@ def test_signals_umask_and_descriptors_stay_as_found(world):
     """)
     assert len(masks) >= 3
     assert all(mask >> (number - 1) & 1 for mask in masks for number in (signal.SIGINT, signal.SIGTERM, signal.SIGCHLD))
+
+
+def test_a_cancelled_thread_ends_after_its_cuda_calls(world):
+    world.config(NO_ROUNDS)
+    neighbour = cache(world, 6)
+    result = world.run(PROGRAMS / "cancelled", preload=True)
+    assert (result.returncode, result.stdout, result.stderr) == (0, "0 0 0 cancelled\n", "")
+    assert neighbour("len(blocks)") == 4
 
 
 def test_cuda_in_the_first_constructor_and_the_last_destructor(world):
