@@ -1,6 +1,8 @@
 """What every kind of install must do. test_install.py applies it to `cmake --install`, and tests/package/ to the rest."""
 
 import json
+import os
+import re
 import shutil
 import subprocess
 import sys
@@ -125,6 +127,17 @@ class AnyInstall:
         page = world.run("man", "--warnings", "cugate", MANPATH=install.prefix / "share/man", MANWIDTH=80)
         assert (page.returncode, page.stderr) == (0, "")
         assert "--memory-limit SIZE" in page.stdout
+
+    def test_the_manual_has_what_it_links_to(self, install):
+        manual = install.prefix / "share/doc/cugate"
+        links = [
+            page.parent / target
+            for page in manual.rglob("*.md")
+            for target in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text())
+        ]
+        assert manual / "docs/../examples/slurm/task-prolog" in links
+        assert [link for link in links if not link.exists()] == []
+        assert os.access(manual / "examples/slurm/task-prolog", os.X_OK)
 
     def test_the_shells_and_the_administrator_have_their_files(self, install):
         share = install.prefix / "share"

@@ -39,6 +39,9 @@ install(FILES tmpfiles.conf RENAME cugate.conf DESTINATION share/cugate/tmpfiles
 install(FILES ${PROJECT_SOURCE_DIR}/README.md DESTINATION share/doc/cugate)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs ${PROJECT_SOURCE_DIR}/config DESTINATION share/doc/cugate
         FILES_MATCHING PATTERN *.md PATTERN *.toml PATTERN *.svg PATTERN *.png)
+# The manual links to these, and the cluster recipes are copied from them.
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/examples DESTINATION share/doc/cugate USE_SOURCE_PERMISSIONS
+        PATTERN demo EXCLUDE PATTERN CMakeLists.txt EXCLUDE PATTERN __pycache__ EXCLUDE)
 # The licences of the libraries that are compiled in, where the toolchain file knows them.
 if(CUGATE_LICENCES)
   install(DIRECTORY ${CUGATE_LICENCES} DESTINATION share/doc/cugate/third-party)
