@@ -221,6 +221,20 @@ std::string other_streams(unsigned* data) {
   return "";
 }
 
+std::string node_priorities(unsigned* data) {
+  Nodes nodes;
+  const cudaGraph_t graph = built_chain(nodes, data);
+  cudaKernelNodeAttrValue value{};
+  value.priority = -2;
+  CHECK(cudaGraphKernelNodeSetAttribute(nodes[9], cudaLaunchAttributePriority, &value));
+  const cudaGraphExec_t executable = instantiate(graph, cudaGraphInstantiateFlagUseNodePriority);
+  replay(executable);
+  const Call call(data, 999);
+  CHECK(cudaGraphExecKernelNodeSetParams(executable, nodes[9], &call.parameters));
+  replay(executable);
+  return shape(graph);
+}
+
 int main() {
   int failed = SCENARIO(walk);
   failed += SCENARIO(clone_and_edit);
@@ -234,5 +248,6 @@ int main() {
   failed += SCENARIO(branches);
   failed += SCENARIO(destroy_early);
   failed += SCENARIO(other_streams);
+  failed += SCENARIO(node_priorities);
   return failed;
 }
