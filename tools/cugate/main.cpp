@@ -164,7 +164,8 @@ void add_set(CLI::App& app) {
   CLI::App& subcommand = *app.add_subcommand("set", "Change a running process's priority, share or memory limit");
   SetOptions& options = options_for(subcommand, set);
   add_who(subcommand, options.who);
-  subcommand.add_option("KEY=VALUE", options.assignments, "priority, weight, max_share or memory_limit")->required();
+  subcommand.add_option("CHANGE", options.assignments, "KEY=VALUE, for priority, weight, max_share or memory_limit")
+      ->required();
   subcommand.footer("The value 'default' undoes a change, and memory_limit=none lifts the limit.");
 }
 

@@ -43,7 +43,7 @@ std::string complete_value(const Syntax& command, const std::string& kind, Answe
   } else if (kind == "EVENT") {
     answer.skip_past(',');
     for (const std::string_view event : records::known_events()) answer.offer(event);
-  } else if (kind == "KEY=VALUE") {
+  } else if (kind == "CHANGE") {
     for (const config::Key& key : config::keys()) {
       if (key.settable) answer.offer(std::string(key.name) + '=');
     }
