@@ -127,6 +127,14 @@ def test_the_count_is_checked_against_cuptis(world, kernels, finding):
     assert finding in found
 
 
+@pytest.mark.skipif(not (SIM / "cupti").exists(), reason="the toolkit has no cupti.h")
+@pytest.mark.parametrize("variable", ["VIRTUAL_ENV", "CONDA_PREFIX"])
+def test_the_cupti_of_a_python_environment_is_found(world, variable):
+    folder = shutil.copytree(SIM / "cupti", world.path / "my env/lib/python3.12/site-packages/nvidia/cu13/lib")
+    found = doctor(world, CUGATE_SIM_CUPTI_KERNELS=30, **{variable: world.path / "my env"})
+    assert str(folder) in found["ok CUPTI"]
+
+
 def test_a_broken_installation(world):
     (world.path / "bin").mkdir()
     command = shutil.copy(BUILD / "bin/cugate", world.path / "bin")

@@ -1,7 +1,10 @@
 #include "tools/cugate/doctor/trial.hpp"
 
+#include <glob.h>
+
 #include <cstdlib>
 #include <fstream>
+#include <span>
 
 #include "tools/cugate/doctor/probe.hpp"
 #include "tools/cugate/records/reader.hpp"
@@ -48,6 +51,24 @@ void read_log(const fs::path& dir, Outcome& outcome) {
   }
 }
 
+// A machine without a toolkit often has the CUPTI that PyTorch brings: in the active environment, or the command's own.
+void offer_pythons_cupti(Variables& environment, const fs::path& command) {
+  std::vector<std::string> prefixes{command.parent_path().parent_path()};
+  for (const char* name : {"CONDA_PREFIX", "VIRTUAL_ENV"}) {
+    if (environment.contains(name)) prefixes.insert(prefixes.begin(), environment[name]);
+  }
+  for (const std::string& prefix : prefixes) {
+    glob_t found{};
+    if (glob((prefix + "/lib/python3*/site-packages/nvidia/*/lib/libcupti.so.*").c_str(), 0, nullptr, &found) != 0)
+      continue;
+    for (const char* library : std::span(found.gl_pathv, found.gl_pathc)) {
+      std::string& list = environment["LD_LIBRARY_PATH"];
+      list.append(list.empty() ? "" : ":").append(fs::path(library).parent_path());
+    }
+    globfree(&found);
+  }
+}
+
 }  // namespace
 
 Trial::Trial(const fs::path& ground, Runner run) : run_(run) {
@@ -68,9 +89,10 @@ Outcome Trial::probe(Variables environment) const {
   std::ofstream(environment["CUGATE_CONFIG"] = dir_ / "config.toml") << config_text;
   environment["CUGATE_PROFILE"] = "cugate-doctor";
   environment["CUGATE_DIR"] = environment["CUGATE_LOG_DIR"] = dir_;
+  const fs::path command = fs::read_symlink("/proc/self/exe");
+  offer_pythons_cupti(environment, command);
   Outcome outcome;
-  outcome.failure =
-      run_({fs::read_symlink("/proc/self/exe"), std::string(probe_word), dir_}, environment, dir_ / "probe");
+  outcome.failure = run_({command, std::string(probe_word), dir_}, environment, dir_ / "probe");
   outcome.messages = lines_of(dir_ / "probe.err");
   read_facts(dir_ / "probe.out", outcome);
   read_log(dir_, outcome);
