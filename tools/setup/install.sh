@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Sourced by tools/dev and tools/checks. Each need_ function installs one thing if it is missing, and is silent if not.
+# Sourced by the scripts in tools/. Each need_ function installs one thing if it is missing, and is silent if not.
 
 deps=$PWD/.deps
 cuda_oldest=12.4
