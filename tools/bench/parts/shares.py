@@ -8,6 +8,8 @@ from tools.bench.session import Session, in_turn, rates
 ORDER = 40
 # For each kind of job: how many run together, and the least share of time-slicing's total work that is wanted.
 _CROWDS = {"gpu-bound": (2, 1.0), "launch-bound": (4, 0.95)}
+# Rounds, and a turn's seconds. Launch-bound jobs follow the host's speed, which wanders, so they take many short turns.
+_TURNS = {"gpu-bound": (2, 0.9), "launch-bound": (6, 0.3)}
 
 
 def measure(session: Session, result: Json) -> None:
@@ -24,9 +26,10 @@ def measure(session: Session, result: Json) -> None:
     session.load(models)
     for name, (count, _) in _CROWDS.items():
         case = result[name] = {"alone": rates(crowds["plain"][:1], 0.6, 0.2, name=name), "plain": [], "cugate": []}
-        for _, system in in_turn(list(crowds), 1 if session.options.quick else 2):
+        rounds, seconds = _TURNS[name]
+        for _, system in in_turn(list(crowds), 1 if session.options.quick else rounds):
             # `permits = "auto"` first has to see how busy the jobs are.
-            case[system].append(rates(crowds[system][:count], 0.9, 0.4, name=name))
+            case[system].append(rates(crowds[system][:count], seconds, 0.4, name=name))
         session.progress(f"{count} {name} jobs, work against time-slicing: {ranged(_totals(case), '{:.1%}')}")
     result["weighted"] = rates(weighted, 2.5, 0.5, name="gpu-bound")
     # The cap holds over a second, so the window is whole seconds after the first.
