@@ -42,7 +42,7 @@ struct Route {
 };
 
 extern "C" [[gnu::used]] Route cugate_route_dlsym(void* handle, const char* name, const void* caller) noexcept {
-  const ErrnoKept errno_kept;
+  const log::ErrnoKept errno_kept;
   const driver::Dlsym next = next_dlsym();
   if (!has_nvidia_prefix(name) || !is_hooked_name(name)) return {nullptr, next};
   // The runtime's first question. If cugate is to stay out, it may get no later chance to say why.

@@ -1,13 +1,11 @@
 // What every hook does around its handler: find the real function, keep errno, and let nothing unwind through it.
 #pragma once
 
-#include <pthread.h>
-
-#include <cerrno>
 #include <exception>
 #include <optional>
 
 #include "shim/driver/library.hpp"
+#include "shim/log/guards.hpp"
 #include "shim/process/lifetime.hpp"
 
 namespace cugate::hooks {
@@ -21,27 +19,6 @@ struct Real {
   Result operator()(Args... args) { return answer.emplace(function(args...)); }
 };
 
-class ErrnoKept {
- public:
-  ErrnoKept() = default;
-  ErrnoKept(const ErrnoKept&) = delete;
-  ~ErrnoKept() { errno = saved_; }
-
- private:
-  int saved_ = errno;
-};
-
-// Puts off a pthread_cancel. The library has an unwinder of its own, so glibc's would abort in its frames.
-class Uncancellable {
- public:
-  Uncancellable() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &saved_); }
-  Uncancellable(const Uncancellable&) = delete;
-  ~Uncancellable() { pthread_setcancelstate(saved_, nullptr); }
-
- private:
-  int saved_ = 0;
-};
-
 // The function that row `index` of the table forwards to. Null if no library has it.
 void* real_function(std::size_t index) noexcept;
 
@@ -53,8 +30,8 @@ struct Entry;
 template <std::size_t Index, When Scope, const auto& Handler, class Result, class... Args>
 struct Entry<Index, Scope, Handler, Result(Args...)> {
   static Result call(Args... args) {
-    const ErrnoKept errno_kept;
-    const Uncancellable uncancellable;
+    const log::ErrnoKept errno_kept;
+    const log::Uncancellable uncancellable;
     Real<Result, Args...> real{reinterpret_cast<Result (*)(Args...)>(real_function(Index))};
     if (real.function == nullptr) return driver::Call<Result(Args...)>::missing;
     try {

@@ -15,8 +15,7 @@ constexpr std::array<int, 2> write_signals{SIGPIPE, SIGXFSZ};
 
 }  // namespace
 
-Unobtrusive::Unobtrusive() : errno_(errno) {
-  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state_);
+Unobtrusive::Unobtrusive() {
   sigset_t blocked;
   sigemptyset(&blocked);
   for (const int signal : write_signals) sigaddset(&blocked, signal);
@@ -33,8 +32,6 @@ Unobtrusive::~Unobtrusive() {
   const timespec now{};
   for (std::size_t i = 0; i < write_signals.size(); ++i) sigtimedwait(&ours, nullptr, &now);
   pthread_sigmask(SIG_SETMASK, &mask_, nullptr);
-  pthread_setcancelstate(cancel_state_, nullptr);
-  errno = errno_;
 }
 
 int write_all(int descriptor, std::string_view bytes) {

@@ -4,6 +4,8 @@
 #include <csignal>
 #include <string_view>
 
+#include "shim/log/guards.hpp"
+
 namespace cugate::log {
 
 // While it lives, this thread cannot be cancelled and its failed writes raise no SIGPIPE or SIGXFSZ. Afterwards errno,
@@ -16,8 +18,8 @@ class Unobtrusive {
   Unobtrusive& operator=(const Unobtrusive&) = delete;
 
  private:
-  int errno_;
-  int cancel_state_ = 0;
+  ErrnoKept errno_kept_;
+  Uncancellable uncancellable_;
   sigset_t mask_{};
   sigset_t pending_{};
 };
