@@ -49,6 +49,11 @@ std::string folded(std::string_view text) {
   return result;
 }
 
+bool means_on(std::string_view value) {
+  const std::string word = folded(value);
+  return !word.empty() && word != "0" && word != "false" && word != "no" && word != "off";
+}
+
 std::string key_name(std::string_view text) {
   std::string result = folded(text);
   std::replace_if(

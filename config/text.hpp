@@ -15,6 +15,8 @@ std::string folded(std::string_view text);
 // Folded, with `_` for `-` and for inner spaces.
 std::string key_name(std::string_view text);
 
+// For a variable such as CUGATE_DISABLE: any value but an empty one, 0, false, no or off.
+bool means_on(std::string_view value);
 // Whether the text starts as a number does.
 bool looks_numeric(std::string_view text);
 

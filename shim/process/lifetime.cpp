@@ -22,8 +22,7 @@ thread_local bool starting_here = false;
 
 bool is_on(const char* variable) {
   const char* value = std::getenv(variable);
-  const std::string word = config::folded(value != nullptr ? value : "");
-  return !word.empty() && word != "0" && word != "false" && word != "no" && word != "off";
+  return value != nullptr && config::means_on(value);
 }
 
 // Nsight Compute's library takes the driver's place, and hands out functions that no hook replaces.

@@ -35,8 +35,7 @@ std::string sharers(const fs::path& dir) {
 }  // namespace
 
 config::Settings check_config(Findings& findings, const config::Sources& sources) {
-  if (const std::string word = config::folded(sources.variable("CUGATE_DISABLE"));
-      !word.empty() && word != "0" && word != "false" && word != "no" && word != "off") {
+  if (config::means_on(sources.variable("CUGATE_DISABLE"))) {
     findings.problem("environment", "CUGATE_DISABLE is set, so the library does nothing", "unset CUGATE_DISABLE");
   }
   try {
