@@ -30,4 +30,5 @@ TEST_CASE("the visible GPU with the least BAR1 for its memory decides") {
 TEST_CASE("among unlike GPUs an index says nothing, unless they are in bus order") {
   CHECK(ratio_for("0", false).empty());
   CHECK(ratio_for("GPU-a", false) == "1.0");
+  CHECK(ratio_for("GPU-b", false) == "0.375");
 }
