@@ -52,9 +52,10 @@ struct Rules {
 struct GpuMemory {
   Shared<std::uint64_t> capacity;  // these two from the driver's figures
   Shared<std::uint64_t> used;
-  Shared<Time> next_round_at;  // whoever moves this on by CAS runs a round of eviction, and renews it as a lease
-  Shared<Duration> backoff;    // that followed the last round; 0 if it reached the target
-  Shared<Time> claimed_until;  // a hint: after this no slot has a reserve or a starved allocation
+  Shared<Time> next_round_at;     // whoever moves this on by CAS runs a round of eviction, and renews it as a lease
+  Shared<Duration> backoff;       // that followed the last round; 0 if it reached the target
+  Shared<Time> claimed_until;     // a hint: after this no slot has a reserve or a starved allocation
+  Shared<std::uint64_t> evicted;  // all the bytes that evictors have freed; it wraps
 };
 
 struct Header {
@@ -135,6 +136,7 @@ struct Memory {
   Shared<Time> starved_at;        // 0 unless an allocation of `wanted` waits for memory
   Shared<std::uint8_t> arriving;  // has its reserve and is creating its context, whose size nobody knows yet
   Shared<Reach> reach;
+  Shared<std::uint8_t> evicting;  // runs an evictor, whose bytes are added to GpuMemory::evicted before this is cleared
   // These are 0 unless the process has the `spill` evictor. `spilled` is no part of `used`, but counts against `limit`.
   Shared<std::uint64_t> spillable;  // what it could move to the host now
   Shared<std::uint64_t> offered;    // the same while it is idle, and else 0
@@ -145,8 +147,8 @@ struct Memory {
 };
 
 // Why another process asks for an eviction.
-enum class Reason : std::uint8_t { oom, manual, threshold };
-inline constexpr std::array<std::string_view, 3> reason_names{"oom", "manual", "threshold"};
+enum class Reason : std::uint8_t { oom, manual, threshold, newcomer };
+inline constexpr std::array<std::string_view, 4> reason_names{"oom", "manual", "threshold", "newcomer"};
 
 // Anyone stores `wanted` and raises `asked`. The owner evicts, adds to `freed`, and copies `asked` to `answered`.
 struct Request {
