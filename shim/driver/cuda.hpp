@@ -37,6 +37,9 @@ struct Cuda : GraphCalls, MemoryCalls {
   CUGATE_CALL(cuEventElapsedTime);
   CUGATE_CALL(cuMemHostRegister_v2);
   CUGATE_CALL(cuMemHostGetDevicePointer_v2);
+  CUGATE_CALL(cuModuleLoadData);
+  CUGATE_CALL(cuModuleGetFunction);
+  CUGATE_CALL(cuFuncLoad);
   CUGATE_CALL(cuFuncGetName);
   CUGATE_CALL(cuKernelGetName);
   CUGATE_CALL(cuLaunchKernelEx);

@@ -33,6 +33,8 @@ Dlsym system_dlsym() noexcept {
 
 bool is_loaded(Library library) noexcept { return handle(library, RTLD_NOLOAD) != nullptr; }
 
+void* library_handle(Library library) noexcept { return handle(library, 0); }
+
 void* find_symbol(Library library, const char* name) noexcept {
   void* opened = handle(library, 0);
   void* address = opened != nullptr ? system_dlsym()(opened, name) : nullptr;

@@ -17,6 +17,9 @@ Dlsym system_dlsym() noexcept;
 // Whether the program has the library already.
 bool is_loaded(Library library) noexcept;
 
+// For dlinfo. Loads the library if need be, and is null if it is missing.
+void* library_handle(Library library) noexcept;
+
 // Loads the library if need be. Null if it, or the symbol, is missing. Leaves no dlerror behind.
 void* find_symbol(Library library, const char* name) noexcept;
 

@@ -18,6 +18,9 @@ struct Nvml {
   CUGATE_CALL(nvmlDeviceGetBAR1MemoryInfo);
   CUGATE_CALL(nvmlDeviceGetMigMode);
   CUGATE_CALL(nvmlDeviceGetComputeRunningProcesses_v3);
+  CUGATE_CALL(nvmlDeviceGetGraphicsRunningProcesses_v3);
+  CUGATE_CALL(nvmlDeviceGetProcessUtilization);
+  CUGATE_CALL(nvmlDeviceGetDisplayActive);
 };
 
 // Racing threads each do the work, here and in all(): a lock would deadlock with the loader's, and not survive a fork.
@@ -30,6 +33,20 @@ const Nvml& nvml() {
 std::string text(const Call<decltype(nvmlDeviceGetName)>& call, nvmlDevice_t handle) {
   std::array<char, 97> buffer{};
   return call(handle, buffer.data(), buffer.size() - 1) == NVML_SUCCESS ? buffer.data() : "";
+}
+
+std::vector<NvmlGpu::User> list_users(const Call<decltype(nvmlDeviceGetComputeRunningProcesses_v3)>& call,
+                                      nvmlDevice_t handle) {
+  std::vector<nvmlProcessInfo_t> infos(1024);
+  unsigned count = infos.size();
+  std::vector<NvmlGpu::User> users;
+  if (call(handle, &count, infos.data()) != NVML_SUCCESS) return users;
+  infos.resize(count);
+  constexpr auto not_available = ~0ULL;
+  for (const auto& info : infos) {
+    users.push_back({static_cast<int>(info.pid), info.usedGpuMemory == not_available ? 0 : info.usedGpuMemory});
+  }
+  return users;
 }
 
 }  // namespace
@@ -77,16 +94,32 @@ NvmlGpu::Mig NvmlGpu::mig() const {
 }
 
 std::vector<NvmlGpu::User> NvmlGpu::users() const {
-  std::vector<nvmlProcessInfo_t> infos(1024);
-  unsigned count = infos.size();
-  std::vector<User> users;
-  if (nvml().nvmlDeviceGetComputeRunningProcesses_v3(handle_, &count, infos.data()) != NVML_SUCCESS) return users;
-  infos.resize(count);
-  constexpr auto not_available = ~0ULL;
-  for (const auto& info : infos) {
-    users.push_back({static_cast<int>(info.pid), info.usedGpuMemory == not_available ? 0 : info.usedGpuMemory});
+  return list_users(nvml().nvmlDeviceGetComputeRunningProcesses_v3, handle_);
+}
+
+std::vector<NvmlGpu::User> NvmlGpu::graphics_users() const {
+  return list_users(nvml().nvmlDeviceGetGraphicsRunningProcesses_v3, handle_);
+}
+
+std::optional<std::vector<int>> NvmlGpu::busy_pids(std::chrono::microseconds period) const {
+  constexpr unsigned least_percent = 10;  // a desktop at rest stays under this
+  const auto now = std::chrono::floor<std::chrono::microseconds>(std::chrono::system_clock::now().time_since_epoch());
+  std::vector<nvmlProcessUtilizationSample_t> samples(1024);
+  unsigned count = samples.size();
+  const nvmlReturn_t result =
+      nvml().nvmlDeviceGetProcessUtilization(handle_, samples.data(), &count, (now - period).count());
+  if (result != NVML_SUCCESS && result != NVML_ERROR_NOT_FOUND) return std::nullopt;
+  samples.resize(result == NVML_SUCCESS ? count : 0);
+  std::vector<int> pids;
+  for (const auto& sample : samples) {
+    if (sample.smUtil >= least_percent) pids.push_back(static_cast<int>(sample.pid));
   }
-  return users;
+  return pids;
+}
+
+bool NvmlGpu::drives_display() const {
+  unsigned active = 0;
+  return nvml().nvmlDeviceGetDisplayActive(handle_, &active) == NVML_SUCCESS && active != 0;
 }
 
 }  // namespace cugate::driver

@@ -1,6 +1,7 @@
 // The real NVML: every GPU of the machine and everyone on it, with or without cugate. Thread-safe.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -38,6 +39,11 @@ class NvmlGpu {
   std::optional<std::uint64_t> bar1() const;  // its size in bytes
   Mig mig() const;
   std::vector<User> users() const;
+  std::vector<User> graphics_users() const;
+  // The processes that NVML found running kernels in the last `period`. It takes about five samples a second, and each
+  // may name just one. Nothing if it cannot say. Takes about 2 ms.
+  std::optional<std::vector<int>> busy_pids(std::chrono::microseconds period) const;
+  bool drives_display() const;
 
  private:
   nvmlDevice_t handle_;

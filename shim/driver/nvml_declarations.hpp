@@ -6,6 +6,7 @@ extern "C" {
 enum nvmlReturn_t : int {
   NVML_SUCCESS = 0,
   NVML_ERROR_NOT_SUPPORTED = 3,
+  NVML_ERROR_NOT_FOUND = 6,
   NVML_ERROR_INSUFFICIENT_SIZE = 7,
   NVML_ERROR_FUNCTION_NOT_FOUND = 13,
 };
@@ -31,6 +32,12 @@ struct nvmlProcessInfo_t {
   unsigned gpuInstanceId, computeInstanceId;
 };
 
+struct nvmlProcessUtilizationSample_t {
+  unsigned pid;
+  unsigned long long timeStamp;
+  unsigned smUtil, memUtil, encUtil, decUtil;
+};
+
 nvmlReturn_t nvmlInit_v2();
 nvmlReturn_t nvmlSystemGetDriverVersion(char* version, unsigned length);
 nvmlReturn_t nvmlDeviceGetCount_v2(unsigned* count);
@@ -42,4 +49,8 @@ nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t device, nvmlMemory_v2_t* me
 nvmlReturn_t nvmlDeviceGetBAR1MemoryInfo(nvmlDevice_t device, nvmlBAR1Memory_t* memory);
 nvmlReturn_t nvmlDeviceGetMigMode(nvmlDevice_t device, unsigned* current, unsigned* pending);
 nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t device, unsigned* count, nvmlProcessInfo_t* infos);
+nvmlReturn_t nvmlDeviceGetGraphicsRunningProcesses_v3(nvmlDevice_t device, unsigned* count, nvmlProcessInfo_t* infos);
+nvmlReturn_t nvmlDeviceGetProcessUtilization(nvmlDevice_t device, nvmlProcessUtilizationSample_t* samples,
+                                             unsigned* count, unsigned long long since);
+nvmlReturn_t nvmlDeviceGetDisplayActive(nvmlDevice_t device, unsigned* active);
 }
