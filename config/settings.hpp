@@ -20,6 +20,7 @@ struct GateSettings {
   std::optional<int> permits;  // none: "auto"
   Duration quantum = std::chrono::milliseconds(20);
   bool preempt = true;
+  bool time_slices = true;
   Duration max_wait = std::chrono::seconds(2);
   bool operator==(const GateSettings&) const = default;
 };
@@ -68,7 +69,8 @@ enum class Evictor { callbacks, pools, frameworks, command, spill };
 struct ProcessSettings {
   int priority = normal_priority;
   double weight = 1;
-  double max_share = 1;  // a fraction in (0, 1]
+  std::optional<double> min_share;  // a fraction in (0, 1]
+  double max_share = 1;             // a fraction in (0, 1]
   Duration linger = std::chrono::microseconds(100);
   std::string group;  // empty: none
   std::optional<int> concurrent_threads;

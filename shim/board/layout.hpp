@@ -42,6 +42,7 @@ struct Rules {
   Shared<std::uint64_t> source;   // a hash of that file's path
   Shared<std::uint32_t> permits;  // 0: auto
   Shared<std::uint32_t> preempt;
+  Shared<std::uint32_t> time_slices;
   Shared<Duration> quantum;
   Shared<Duration> max_wait;
   Shared<std::uint64_t> threshold;  // bytes
@@ -58,6 +59,20 @@ struct GpuMemory {
   Shared<std::uint64_t> evicted;  // all the bytes that evictors have freed; it wraps
 };
 
+// Whether programs without cugate are on the GPU. Where that cannot be told, they count as busy.
+enum class Strangers : std::uint8_t { busy, idle, none };
+
+// What members have found out about the GPU's scheduler. Written by any member.
+struct Scheduling {
+  Shared<std::uint8_t> slices_work;  // a probe has seen a short time slice take effect
+  Shared<Time> next_probe_at;        // whoever moves this on by CAS runs a probe
+  Shared<Strangers> strangers;       // these two hold for a moment after `surveyed_at`
+  Shared<std::uint8_t> display;
+  Shared<Time> surveyed_at;
+  Shared<Time> next_survey_at;    // whoever moves this on by CAS asks NVML
+  Shared<Time> stranger_seen_at;  // when one was last found busy
+};
+
 struct Header {
   std::uint64_t magic;  // these two are written before the file has its name, and keep their place in every version
   std::uint32_t version;
@@ -68,6 +83,7 @@ struct Header {
   alignas(64) Shared<std::uint64_t> decision;  // serial << 9 | index into Layout::decisions; changed by CAS alone
   Shared<std::uint32_t> roster;                // raised by whoever changes membership, a priority or the rules
   alignas(64) GpuMemory memory;
+  Scheduling scheduling;
 };
 
 // The owner writes these. `pid` is for people: it is never used to tell who is alive.
@@ -87,11 +103,18 @@ struct Demand {
   Shared<std::int32_t> priority;
   Shared<std::uint32_t> weight;     // thousandths
   Shared<std::uint32_t> max_share;  // thousandths
+  Shared<std::uint32_t> min_share;  // thousandths
+  Shared<Time> lease;    // without it being renewed, the process holds nobody back. Who finds it stopped clears this
+  Shared<Time> owed_at;  // when min_share last owed it a turn
+  Shared<std::uint32_t> slice_us;   // its compute slice; 0 for libcuda's
+  Shared<std::uint8_t> has_slices;  // it has a context whose slices it can set
+  Shared<std::uint8_t> owed;        // min_share owes it a turn now
+  Shared<std::uint8_t> blocked;     // wants the GPU, but none of its kernels can run
+  Shared<std::uint8_t> host_bound;  // it leaves the GPU idle between many small kernels
   Shared<std::uint8_t> wants;       // has kernels unfinished, or a launch under way
   Shared<Saturates> saturates;
   Shared<std::uint8_t> holds_elsewhere;
-  Shared<std::uint8_t> long_turns;  // its last few turns all kept others waiting for long
-  Shared<std::uint8_t> aside;       // is evicting or waiting for memory: takes no permit, and is not paused
+  Shared<std::uint8_t> aside;  // is evicting or waiting for memory: takes no permit, and is not paused
 };
 
 // A pause point passes while the word is at least its own level.
@@ -101,6 +124,9 @@ enum PauseLevel : std::uint32_t { closed = 0, closing = 1, open = 2 };
 struct PauseWords {
   Shared<std::uint32_t> level;                    // whoever publishes a decision; the owner repairs it on every tick
   std::array<Shared<std::uint32_t>, 8> standing;  // the owner's streams: 1 while one stands at a turn point
+  std::array<Shared<std::uint32_t>, 8>
+      waiting;  // the owner's graphs: 1 while a node waits for something other than the GPU
+  std::array<Shared<std::uint64_t>, 4> probe;  // the result of the owner's slice probe
 };
 
 // Anyone rings; the owner's threads wait.
@@ -112,7 +138,10 @@ struct Bells {
 struct Totals {
   Shared<std::uint64_t> launches;
   Shared<Duration> running, busy, paused;
-  Shared<Time> last_active;  // when it last had kernels unfinished
+  Shared<Duration> gpu;              // GPU time received
+  Shared<std::uint32_t> load;        // that time as thousandths of its recent time with a permit
+  Shared<std::uint64_t> nvml_bytes;  // NVML's figure for it, for members in other PID namespaces
+  Shared<Time> last_active;          // when it last had kernels unfinished
 };
 
 // What a process's memory is made of. `context` is what its contexts took when they were created, and `untracked` the
@@ -161,6 +190,7 @@ struct Overrides {
   static constexpr std::int64_t unset = std::numeric_limits<std::int64_t>::min();
   Shared<std::int64_t> priority{unset};
   Shared<std::int64_t> weight{unset};        // thousandths
+  Shared<std::int64_t> min_share{unset};     // thousandths; 0 lifts it
   Shared<std::int64_t> max_share{unset};     // thousandths
   Shared<std::int64_t> memory_limit{unset};  // bytes; 0 lifts the limit
   Shared<std::uint32_t> serial, applied;
@@ -179,7 +209,7 @@ struct Tenancy {
 };
 
 // A slot belongs to the process that holds the kernel's lock on the byte of the file with the slot's index.
-struct alignas(1024) Slot {
+struct alignas(2048) Slot {
   // generation << 1 | present. The owner sets it; anyone who finds the lock free clears `present`, by CAS.
   Shared<std::uint32_t> occupant;
   Tenancy tenancy;
@@ -199,6 +229,6 @@ struct Layout {
 };
 
 static_assert(Shared<Time>::is_always_lock_free);
-static_assert(sizeof(Slot) == 1024 && sizeof(Turn) == 32 && sizeof(Summary) == 32);
+static_assert(sizeof(Slot) == 2048 && sizeof(Turn) == 32 && sizeof(Summary) == 32);
 
 }  // namespace cugate::board

@@ -26,7 +26,6 @@ Member read_member(const board::Slot& slot) {
       .wants = wants,
       .saturates = demand.saturates.load(),
       .holds_elsewhere = demand.holds_elsewhere.load() != 0,
-      .long_turns = demand.long_turns.load() != 0,
       .aside = demand.aside.load() != 0,
       .standing = wants && std::any_of(standing.begin(), standing.end(), [](auto& word) { return word.load() != 0; }),
       .generation = static_cast<std::uint16_t>(occupant),

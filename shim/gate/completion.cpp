@@ -12,9 +12,6 @@ using namespace std::chrono_literals;
 
 constexpr Duration slow_poll = 10ms;
 constexpr Duration sample_interval = 2ms;
-// Widely spaced pause points in the neighbours add under 2% to a turn of this length.
-constexpr Duration long_turn = 16ms;
-constexpr unsigned long_turns_for_a_habit = 4;
 
 }  // namespace
 
@@ -55,8 +52,6 @@ Duration Completion::finish(Activity activity, const board::Glance& seen, Time n
   if (std::exchange(done_activity_, activity) != activity) done_at_ = now;
   const Duration left = done_at_ + linger_.load() - now;
   if (!activity.has_sleepers() && left <= Duration::zero() && permit_.release(activity)) {
-    // A turn that nobody waited for has ended late, so its length says nothing.
-    if (turn.status == Status::holding && seen.summary.waiting != 0) note_turn(now - turn.since);
     return Duration::zero();
   }
   if (turn.status == Status::yielding) {
@@ -64,13 +59,6 @@ Duration Completion::finish(Activity activity, const board::Glance& seen, Time n
     arbiter_.decide();
   }
   return activity.has_sleepers() ? Duration::max() : left;
-}
-
-void Completion::note_turn(Duration length) {
-  long_turns_ = length < long_turn ? 0 : std::min(long_turns_ + 1, long_turns_for_a_habit);
-  const board::Seat& seat = arbiter_.seat();
-  const std::uint8_t habit = long_turns_ == long_turns_for_a_habit ? 1 : 0;
-  if (seat.mine().demand.long_turns.exchange(habit) != habit) ++seat.header().roster;
 }
 
 Duration Completion::interval(const board::Glance& seen, Activity activity, Time now) const {

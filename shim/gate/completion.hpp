@@ -25,7 +25,6 @@ class Completion {
   Duration poll();
   Duration finish(Activity activity, const board::Glance& seen, Time now);
   Duration interval(const board::Glance& seen, Activity activity, Time now) const;
-  void note_turn(Duration length);
   void sample(bool unfinished, const board::Summary& summary, Time now);
 
   Arbiter& arbiter_;
@@ -38,7 +37,6 @@ class Completion {
   Activity last_activity_;
   Activity done_activity_;  // the work was first seen done under this value, at `done_at_`
   Time done_at_{};
-  unsigned long_turns_ = 0;  // in a row
   Saturation saturation_;
   Time sampled_at_ = board::now();
   Times sampled_times_;

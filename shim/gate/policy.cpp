@@ -205,7 +205,7 @@ Exposure exposure(const Snapshot& snapshot, std::size_t slot, Time now) noexcept
       result.preemptible = true;
       const bool active = other.wants || other.last_active > now - 1s;
       result.pressed |= active;
-      result.hurried |= active && !other.long_turns;
+      result.hurried |= active;
     } else if (self.group == 0 || other.group != self.group || other.priority != self.priority) {
       // Unequal weights will be wanted as soon as both saturate, and by then the queue would have no pause points.
       const bool clash = may_take_turns(self) && may_take_turns(other);

@@ -39,7 +39,6 @@ struct Member {
   bool wants;
   Saturates saturates;
   bool holds_elsewhere;
-  bool long_turns;
   bool aside;
   bool standing;  // a stream of its stands at a turn point
   std::uint16_t generation;

@@ -24,6 +24,7 @@ constexpr Key key(const char* name, decltype(Key::of) of, decltype(Key::format) 
           [](board::Rules& rules, Value value) { rules.*Field = decltype((rules.*Field).load())(value); }, format};
 }
 
+std::string format_flag(Value value) { return value != 0 ? "true" : "false"; }
 std::string format_time(Value value) { return config::format_duration(board::Duration(value)); }
 std::string format_size(Value value) { return config::format_size({value}); }
 
@@ -36,8 +37,9 @@ constexpr std::array keys{
         "gate.permits", [](const Settings& s, Bytes) { return to_value(s.gate.permits.value_or(0)); },
         [](Value value) { return value == 0 ? "auto" : std::to_string(value); }),
     key<&Rules::preempt>(
-        "gate.preempt", [](const Settings& s, Bytes) { return to_value(s.gate.preempt); },
-        [](Value value) { return std::string(value != 0 ? "true" : "false"); }),
+        "gate.preempt", [](const Settings& s, Bytes) { return to_value(s.gate.preempt); }, format_flag),
+    key<&Rules::time_slices>(
+        "gate.time_slices", [](const Settings& s, Bytes) { return to_value(s.gate.time_slices); }, format_flag),
     key<&Rules::quantum>(
         "gate.quantum", [](const Settings& s, Bytes) { return to_value(s.gate.quantum); }, format_time),
     key<&Rules::max_wait>(

@@ -74,29 +74,6 @@ def test_pause_points_are_spaced_by_learned_time(world):
         assert trainer("points('spin_long', 800)") >= 99
 
 
-def test_pause_points_are_further_apart_beside_long_requests(world):
-    world.config(PATIENT)
-    server, trainer = ready(world, CUGATE_PRIORITY="high"), ready(world)
-
-    def points():
-        before = trainer("cu.calls('cuStreamWaitValue32')")
-        trainer("cu.spin(100, s, times=60); cu.sync()")
-        return trainer("cu.calls('cuStreamWaitValue32')") - before
-
-    def request(microseconds):
-        release = hold(world, server)
-        ran = knock(world, trainer)
-        server(f"cu.spin({microseconds}, s)")
-        release.set()
-        until(lambda: ran.value)
-
-    server("cu.spin(10, s); cu.sync()")
-    until(lambda: server("cu.spin(10, s); cu.sync()") or points() >= 25)
-    for _ in range(4):
-        request(20_000)
-    until(lambda: server("cu.spin(20_000, s)") or points() <= 15)
-
-
 def test_no_pause_point_splits_a_programmatic_dependency(world):
     ready(world, CUGATE_PRIORITY="high")
     trainer = ready(world)

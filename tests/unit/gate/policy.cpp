@@ -157,8 +157,6 @@ TEST_CASE("pause points are needed only where the permit can be lost") {
   CHECK_FALSE(mine().any());
   other.priority = 50;
   CHECK((mine().pressed && mine().hurried));
-  other.long_turns = true;
-  CHECK((mine().pressed && !mine().hurried));
   other.wants = false;
   CHECK((mine().preemptible && !mine().pressed && !mine().takes_turns));
   other.present = false;
