@@ -206,3 +206,18 @@ def test_a_user_object_lives_until_the_last_launch_has_ended(world, p):
     assert p("ended") == [1]
     go.set()
     until(lambda: p("ended") == [1, 7])
+
+
+def test_a_clone_finds_its_nodes_until_they_are_destroyed(world):
+    p = start(world)
+    p("""
+        with cu.capture(s) as captured: cu.spin(1, s, times=3)
+        originals, clone = cu.nodes(captured.graph), cu.get("cuGraphClone", captured.graph)
+        found = [cu.get("cuGraphNodeFindInClone", node, clone) for node in originals]
+    """)
+    assert p("found == cu.nodes(clone), [edge[:2] for edge in cu.edges(clone)] == list(zip(found, found[1:]))") == (
+        True,
+        True,
+    )
+    p('cu.call("cuGraphDestroyNode", found[1])')
+    assert p('[cu.result(cu.get, "cuGraphNodeFindInClone", node, clone) for node in originals]') == [0, 1, 0]

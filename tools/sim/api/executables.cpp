@@ -21,7 +21,7 @@ void instantiate(CUgraphExec* handle, CUgraph graph_handle, uint64_t flags, CUgr
   const auto graph = find_graph(graph_handle);
   const bool on_device = flags & CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH;
   check(handle && !(flags & ~known_flags) && !(on_device && flags & CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH));
-  const bool only_one = on_device || any_node(*graph, is_memory_node) || any_node(*graph, is_device_updatable);
+  const bool only_one = on_device || graph->has_memory_nodes || any_node(*graph, is_device_updatable);
   check(!only_one || graph->executable.expired());
   const auto executable = std::make_shared<Executable>();
   executable->context = &current_context();

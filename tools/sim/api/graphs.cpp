@@ -12,16 +12,19 @@ struct Link {
   CUgraphEdgeData data;
 };
 
-// Those edges of the graph that fit, as far as there is room. Without columns, just their number.
-template <class Fits>
-void list_edges(const Graph& graph, Fits fits, CUgraphNode* from, CUgraphNode* to, CUgraphEdgeData* data,
-                size_t* count) {
+// All edges of the graph, or those that leave one node.
+std::vector<Link> links_of(const Graph& graph, const Node* from = nullptr) {
   std::vector<Link> links;
   for (const auto& node : graph.nodes) {
     for (const Edge& edge : node->dependencies) {
-      if (fits(edge.from, node.get())) links.push_back({edge.from, node.get(), edge.data});
+      if (!from || edge.from == from) links.push_back({edge.from, node.get(), edge.data});
     }
   }
+  return links;
+}
+
+// Lists edges as far as there is room. Without columns, just their number.
+void list_edges(std::vector<Link> links, CUgraphNode* from, CUgraphNode* to, CUgraphEdgeData* data, size_t* count) {
   check(count && (from || to || !data));
   const size_t room = from || to ? *count : 0;
   check(!(from || to) || room > 0);
@@ -74,15 +77,15 @@ SIM_API(cuGraphDestroy, CUgraph graph) {
 SIM_API(cuGraphClone, CUgraph* clone, CUgraph handle) {
   const auto graph = find_graph(handle);
   check(clone != nullptr);
-  check(!any_node(*graph, is_memory_node) && !any_node(*graph, is_device_updatable), CUDA_ERROR_NOT_SUPPORTED);
+  check(!graph->has_memory_nodes && !any_node(*graph, is_device_updatable), CUDA_ERROR_NOT_SUPPORTED);
   *clone = reinterpret_cast<CUgraph>(copy_graph(*graph, true).get());
 }
 
 SIM_API(cuGraphNodeFindInClone, CUgraphNode* node, CUgraphNode original, CUgraph clone) {
-  const auto& nodes = find_graph(clone)->nodes;
-  const auto found = std::ranges::find(nodes, find_node(original).id, &Node::original);
-  check(found != nodes.end());
-  need(node) = (*found)->handle();
+  const auto& copies = find_graph(clone)->copies;
+  const auto found = copies.find(find_node(original).id);
+  check(found != copies.end());
+  need(node) = found->second->handle();
 }
 
 SIM_API(cuGraphNodeGetType, CUgraphNode node, CUgraphNodeType* type) { need(type) = find_node(node).type(); }
@@ -93,20 +96,20 @@ SIM_API(cuGraphGetRootNodes, CUgraph graph, CUgraphNode* nodes, size_t* count) {
 
 SIM_API(cuGraphGetEdges_v2, CUgraph graph, CUgraphNode* from, CUgraphNode* to, CUgraphEdgeData* data, size_t* count) {
   check(!from == !to);
-  list_edges(
-      *find_graph(graph), [](Node*, Node*) { return true; }, from, to, data, count);
+  list_edges(links_of(*find_graph(graph)), from, to, data, count);
 }
 
 SIM_API(cuGraphNodeGetDependencies_v2, CUgraphNode handle, CUgraphNode* nodes, CUgraphEdgeData* data, size_t* count) {
-  const Node& node = find_node(handle);
-  list_edges(
-      *node.graph, [&](Node*, Node* to) { return to == &node; }, nodes, nullptr, data, count);
+  Node& node = find_node(handle);
+  std::vector<Link> links;
+  links.reserve(node.dependencies.size());
+  for (const Edge& edge : node.dependencies) links.push_back({edge.from, &node, edge.data});
+  list_edges(std::move(links), nodes, nullptr, data, count);
 }
 
 SIM_API(cuGraphNodeGetDependentNodes_v2, CUgraphNode handle, CUgraphNode* nodes, CUgraphEdgeData* data, size_t* count) {
   const Node& node = find_node(handle);
-  list_edges(
-      *node.graph, [&](Node* from, Node*) { return from == &node; }, nullptr, nodes, data, count);
+  list_edges(links_of(*node.graph, &node), nullptr, nodes, data, count);
 }
 
 SIM_API(cuGraphGetEdges, CUgraph graph, CUgraphNode* from, CUgraphNode* to, size_t* count) {
@@ -134,7 +137,7 @@ SIM_API(cuGraphAddDependencies_v2, CUgraph graph, const CUgraphNode* from, const
 SIM_API(cuGraphRemoveDependencies_v2, CUgraph handle, const CUgraphNode* from, const CUgraphNode* to,
         const CUgraphEdgeData* data, size_t count) {
   const auto graph = find_graph(handle);
-  check(!any_node(*graph, is_memory_node), CUDA_ERROR_NOT_SUPPORTED);
+  check(!graph->has_memory_nodes, CUDA_ERROR_NOT_SUPPORTED);
   for (const Link& link : read_links(*graph, from, to, data, count)) {
     check(0 < std::erase_if(link.to->dependencies, [&](const Edge& edge) {
             return edge.from == link.from && std::memcmp(&edge.data, &link.data, sizeof link.data) == 0;
@@ -153,11 +156,12 @@ SIM_API(cuGraphRemoveDependencies, CUgraph graph, const CUgraphNode* from, const
 SIM_API(cuGraphDestroyNode, CUgraphNode handle) {
   Node& node = find_node(handle);
   Graph& graph = *node.graph;
-  check(!any_node(graph, is_memory_node) && !is_device_updatable(node), CUDA_ERROR_NOT_SUPPORTED);
+  check(!graph.has_memory_nodes && !is_device_updatable(node), CUDA_ERROR_NOT_SUPPORTED);
   for (const auto& other : graph.nodes) {
     std::erase_if(other->dependencies, [&](const Edge& edge) { return edge.from == &node; });
   }
   if (const auto* child = std::get_if<Child>(&node.work)) driver().objects.erase(child->graph.get());
+  graph.copies.erase(node.original);
   std::erase_if(graph.nodes, [&](const auto& other) { return other.get() == &node; });
   withdraw<Node>(handle);
 }

@@ -1,6 +1,7 @@
 #include "tools/sim/core/graph.hpp"
 
 #include <algorithm>
+#include <unordered_set>
 
 namespace cugate::sim {
 namespace {
@@ -47,9 +48,10 @@ void check_edge(const Edge& edge, const Work& to) {
 std::vector<Edge> make_edges(const Graph& graph, const CUgraphNode* from, const CUgraphEdgeData* data, size_t count) {
   check(from || count == 0);
   std::vector<Edge> edges;
+  std::unordered_set<const Node*> seen;
   for (size_t i = 0; i < count; ++i) {
     Node& node = find_node(from[i]);
-    check(node.graph == &graph && std::ranges::count(edges, &node, &Edge::from) == 0);
+    check(node.graph == &graph && seen.insert(&node).second);
     edges.push_back({&node, data ? data[i] : CUgraphEdgeData{}});
   }
   return edges;
@@ -64,6 +66,7 @@ Node& add_node(Graph& graph, Work work, Context* context, std::vector<Edge> depe
   node->work = std::move(work);
   node->dependencies = std::move(dependencies);
   graph.nodes.push_back(node);
+  graph.has_memory_nodes |= is_memory_node(*node);
   publish<CUgraphNode>(node);
   return *node;
 }
@@ -71,13 +74,13 @@ Node& add_node(Graph& graph, Work work, Context* context, std::vector<Edge> depe
 std::shared_ptr<Graph> copy_graph(const Graph& graph, bool published) {
   auto copy = std::make_shared<Graph>();
   copy->user_objects = graph.user_objects;
-  std::unordered_map<const Node*, Node*> twins;
+  copy->has_memory_nodes = graph.has_memory_nodes;
   for (const auto& original : graph.nodes) {
     const auto& node = copy->nodes.emplace_back(std::make_shared<Node>(*original));
     node->graph = copy.get();
     node->id = ++driver().last_id;
     node->original = original->id;
-    twins[original.get()] = node.get();
+    copy->copies[original->id] = node.get();
     if (auto* child = std::get_if<Child>(&node->work)) {
       child->graph = copy_graph(*child->graph, published);
       child->graph->is_child = true;
@@ -85,7 +88,7 @@ std::shared_ptr<Graph> copy_graph(const Graph& graph, bool published) {
     if (published) publish<CUgraphNode>(node);
   }
   for (const auto& node : copy->nodes) {
-    for (Edge& edge : node->dependencies) edge.from = twins[edge.from];
+    for (Edge& edge : node->dependencies) edge.from = copy->copies[edge.from->id];
   }
   if (published) publish<CUgraph>(copy);
   return copy;

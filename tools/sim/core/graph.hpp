@@ -37,6 +37,8 @@ struct Graph : Object {
 
   std::vector<std::shared_ptr<Node>> nodes;
   std::map<std::shared_ptr<UserObject>, uint64_t> user_objects;  // With its references to each.
+  std::unordered_map<uint64_t, Node*> copies;                    // Of a copy: its nodes, by the ids of their originals.
+  bool has_memory_nodes = false;                                 // They can be neither destroyed, cloned nor nested.
   bool is_child = false;
   std::weak_ptr<Object> executable;  // Where a graph may have only one at a time.
 

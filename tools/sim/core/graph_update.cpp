@@ -121,8 +121,8 @@ class Pairing {
 };
 
 Node* copy_in(const Graph& graph, uint64_t original) {
+  if (const auto found = graph.copies.find(original); found != graph.copies.end()) return found->second;
   for (const auto& node : graph.nodes) {
-    if (node->original == original) return node.get();
     const auto* child = std::get_if<Child>(&node->work);
     if (Node* nested = child ? copy_in(*child->graph, original) : nullptr) return nested;
   }

@@ -21,7 +21,7 @@ Definition define_batch(const CUDA_BATCH_MEM_OP_NODE_PARAMS_v2& p) {
 
 Child define_child(CUgraph handle) {
   const auto graph = find_graph(handle);
-  check(!any_node(*graph, is_memory_node) && !any_node(*graph, is_device_updatable), CUDA_ERROR_NOT_SUPPORTED);
+  check(!graph->has_memory_nodes && !any_node(*graph, is_device_updatable), CUDA_ERROR_NOT_SUPPORTED);
   Child child{copy_graph(*graph, true)};
   child.graph->is_child = true;
   return child;
