@@ -32,6 +32,9 @@ foreach(target sim_cuda sim_nvml)
                       LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
   set_target_properties(${target} PROPERTIES SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/cugate/sim)
 endforeach()
+# core/ioctl_import.cpp needs `ioctl` to be an import through the PLT, bound at load.
+set_source_files_properties(core/channels.cpp PROPERTIES COMPILE_OPTIONS -fplt)
+target_link_options(sim_cuda PRIVATE LINKER:-z,now,-z,relro)
 set_target_properties(sim_cuda PROPERTIES OUTPUT_NAME cuda)
 set_target_properties(sim_nvml PROPERTIES OUTPUT_NAME nvidia-ml)
 

@@ -20,6 +20,11 @@ struct NvmlProcess {
   unsigned long long memory;
   unsigned gpu_instance, compute_instance;
 };
+struct NvmlSample {
+  unsigned pid;
+  unsigned long long time;
+  unsigned compute, memory, encoder, decoder;
+};
 
 #define NVML_API(name, ...)         \
   extern "C" int name(__VA_ARGS__); \
@@ -65,6 +70,20 @@ void write_text(const std::string& text, char* buffer, unsigned size) {
   check(buffer != nullptr);
   check(text.size() < size, too_small);
   std::memcpy(buffer, text.c_str(), text.size() + 1);
+}
+
+template <class Row>
+void write_rows(const std::vector<Row>& rows, Row* buffer, unsigned* count) {
+  const unsigned room = out(count);
+  *count = rows.size();
+  check(rows.size() <= room, too_small);
+  for (const Row& row : rows) out(buffer++) = row;
+}
+
+// Microseconds since 1970. The offset is taken once, so that a sample's time is the same in every answer.
+unsigned long long wall_time(Nanos time) {
+  static const Nanos offset = std::chrono::system_clock::now().time_since_epoch() - now();
+  return (time + offset) / 1us;
 }
 
 NvmlMemory memory_of(const NvmlDevice* device) {
@@ -168,10 +187,35 @@ NVML_API(nvmlDeviceGetMigMode, NvmlDevice* device, unsigned* current, unsigned* 
 }
 
 NVML_API(nvmlDeviceGetComputeRunningProcesses_v3, NvmlDevice* device, unsigned* count, NvmlProcess* processes) {
-  const auto users = machine().users(gpu_of(device));
-  const unsigned room = out(count);
-  *count = users.size();
-  check(users.size() <= room, too_small);
-  for (const User& user : users) out(processes++) = {user.pid, user.memory, ~0U, ~0U};
+  std::vector<NvmlProcess> rows;
+  for (const User& user : machine().users(gpu_of(device))) rows.push_back({user.pid, user.memory, ~0U, ~0U});
+  write_rows(rows, processes, count);
 }
 NVML_ALIAS(nvmlDeviceGetComputeRunningProcesses_v2, nvmlDeviceGetComputeRunningProcesses_v3);
+
+NVML_API(nvmlDeviceGetGraphicsRunningProcesses_v3, NvmlDevice* device, unsigned* count, NvmlProcess* processes) {
+  gpu_of(device);
+  std::vector<NvmlProcess> rows;
+  if (const auto pid = static_cast<unsigned>(machine().environment().graphics)) rows.push_back({pid, 0, ~0U, ~0U});
+  write_rows(rows, processes, count);
+}
+NVML_ALIAS(nvmlDeviceGetGraphicsRunningProcesses_v2, nvmlDeviceGetGraphicsRunningProcesses_v3);
+
+NVML_API(nvmlDeviceGetDisplayActive, NvmlDevice* device, unsigned* active) {
+  gpu_of(device);
+  out(active) = machine().environment().display;
+}
+NVML_ALIAS(nvmlDeviceGetDisplayMode, nvmlDeviceGetDisplayActive);
+
+// As on a GPU, a sample names one process with 99%, whatever its true share. This gives the newest of each process.
+NVML_API(nvmlDeviceGetProcessUtilization, NvmlDevice* device, NvmlSample* samples, unsigned* count,
+         unsigned long long last_seen) {
+  std::vector<NvmlSample> rows;
+  for (const Sample& sample : machine().samples(gpu_of(device))) {
+    if (wall_time(sample.time) <= last_seen || std::ranges::count(rows, sample.pid, &NvmlSample::pid)) continue;
+    rows.push_back({sample.pid, wall_time(sample.time), 99});
+  }
+  if (!samples) out(count) = 0;
+  write_rows(rows, samples, count);
+  check(!rows.empty(), not_found);
+}

@@ -2,7 +2,7 @@
 
 from .puppet import Future, Puppet, PuppetDied, PuppetError
 from .waiting import TIMEOUT, until
-from .world import BUILD, PRELOAD, REAL_DRIVER, SIM, Kernel, Word, World
+from .world import BUILD, PRELOAD, REAL_DRIVER, SIM, Kernel, Slices, Word, World
 
 KiB, MiB, GiB = 1 << 10, 1 << 20, 1 << 30
 
@@ -20,6 +20,7 @@ __all__ = [
     "Puppet",
     "PuppetDied",
     "PuppetError",
+    "Slices",
     "Word",
     "World",
     "until",

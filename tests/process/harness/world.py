@@ -36,6 +36,15 @@ class Kernel(NamedTuple):
     name: str
 
 
+class Slices(NamedTuple):
+    """A process's time slices in microseconds, and how often anything but libcuda has set one."""
+
+    compute: int
+    copy: int
+    changes: int
+    copy_changes: int
+
+
 class Word:
     """32 bits that the test and all its puppets share. In a puppet it is its index, however it is passed."""
 
@@ -144,6 +153,16 @@ class World:
         rows = (line.split(" ", 6) for line in whole_lines(self.sim_dir / "journal"))
         kernels = (Kernel._make([*map(int, row[:6]), row[6]]) for row in rows)
         return sorted((k for k in kernels if has(k._asdict(), fields)), key=lambda k: k.start)
+
+    def slice_history(self, pid: int, gpu: int = 0) -> list[Slices]:
+        """One entry for each time that the process allocated, freed or set a channel group."""
+        rows = ([*map(int, line.split())] for line in whole_lines(self.sim_dir / "slices"))
+        return [Slices._make(row[3:]) for row in rows if row[:2] == [pid, gpu]]
+
+    def slices(self, pid: int, gpu: int = 0) -> Slices | None:
+        """What they are now, even if the process is stopped or dead. None if it never had a channel group."""
+        history = self.slice_history(pid, gpu)
+        return history[-1] if history else None
 
     def logs(self, event: str | None = None, **fields: object) -> list[dict[str, Any]]:
         """The records of all processes that have the given event and fields, by time."""

@@ -1,6 +1,7 @@
 // Primary and created contexts, and each thread's stack of them.
 #include <algorithm>
 #include "tools/sim/core/capture.hpp"
+#include "tools/sim/core/channels.hpp"
 #include "tools/sim/core/engine.hpp"
 #include "tools/sim/core/memory.hpp"
 
@@ -19,6 +20,7 @@ void activate(Context& context) {
   context.active = true;
   context.id = ++driver().last_id;
   context.legacy = create_stream(context, 0, 0);
+  open_channels(context);
   start_engine();
 }
 
@@ -45,6 +47,7 @@ void deactivate(Context& context) {
   context.active = false;
   context.fault = CUDA_SUCCESS;
   release_resources(context);
+  close_channels(context);
   const Machine& machine = driver().machine;
   machine.refund(context.gpu, machine.environment().context);
   --machine.self().gpus[context.gpu].contexts;

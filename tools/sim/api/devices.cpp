@@ -43,6 +43,7 @@ constexpr std::pair<CUdevice_attribute, int> attributes[] = {
     {CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED, 1},
     {CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED, 1},
     {CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, 1},
+    {CU_DEVICE_ATTRIBUTE_IPC_EVENT_SUPPORTED, 1},
 #if CUDA_VERSION >= 12090
     {CU_DEVICE_ATTRIBUTE_HOST_NUMA_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED, 1},
 #endif
@@ -92,6 +93,7 @@ SIM_API(cuDeviceGetAttribute, int* value, CUdevice_attribute attribute, CUdevice
   const int bus = bus_of(device);
   check(attribute > 0 && attribute < CU_DEVICE_ATTRIBUTE_MAX);
   need(value) = attribute == CU_DEVICE_ATTRIBUTE_PCI_BUS_ID ? bus : 0;
+  if (attribute == CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT) *value = driver().machine.environment().display != 0;
   for (const auto& [known, answer] : attributes) {
     if (known == attribute) *value = answer;
   }

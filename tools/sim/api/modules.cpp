@@ -12,8 +12,11 @@ struct Module : Object {
 };
 
 Behaviour behaviour_of(std::string_view name) {
-  constexpr std::pair<std::string_view, Behaviour> words[] = {
-      {"spin", Behaviour::spin}, {"await", Behaviour::await}, {"signal", Behaviour::signal}, {"add", Behaviour::add}};
+  constexpr std::pair<std::string_view, Behaviour> words[] = {{"spin", Behaviour::spin},
+                                                              {"await", Behaviour::await},
+                                                              {"signal", Behaviour::signal},
+                                                              {"add", Behaviour::add},
+                                                              {"probe", Behaviour::probe}};
   for (const auto& [word, behaviour] : words) {
     if (name.find(word) != std::string_view::npos) return behaviour;
   }

@@ -99,7 +99,7 @@ SIM_STREAM_API(cuStreamWaitEvent, CUstream handle, CUevent event_handle, unsigne
     return submit(stream, EventWait{event});
   }
   if (stream->capture || event->capture) return capture_wait(stream, *event);
-  submit(stream, event->mark);
+  submit(stream, event->latest());
 }
 
 SIM_API(cuEventCreate, CUevent* handle, unsigned flags) {
@@ -107,6 +107,22 @@ SIM_API(cuEventCreate, CUevent* handle, unsigned flags) {
   event->context = &current_context();
   event->flags = flags;
   check(handle && flags < 8 && (!(flags & CU_EVENT_INTERPROCESS) || flags & CU_EVENT_DISABLE_TIMING));
+  if (flags & CU_EVENT_INTERPROCESS) event->shared = std::make_shared<SharedEvent>();
+  *handle = publish<CUevent>(event);
+}
+
+SIM_API(cuIpcGetEventHandle, CUipcEventHandle* handle, CUevent event_handle) {
+  const auto event = find<Event>(event_handle);
+  check(event->shared != nullptr, CUDA_ERROR_INVALID_HANDLE);
+  need(handle) = event->shared->handle();
+}
+
+SIM_API(cuIpcOpenEventHandle, CUevent* handle, CUipcEventHandle exported) {
+  const auto event = std::make_shared<Event>();
+  event->context = &current_context();
+  check(handle != nullptr);
+  event->flags = CU_EVENT_INTERPROCESS | CU_EVENT_DISABLE_TIMING;
+  event->shared = std::make_shared<SharedEvent>(exported);
   *handle = publish<CUevent>(event);
 }
 
@@ -128,8 +144,8 @@ SIM_STREAM_API(cuEventRecordWithFlags, CUevent event_handle, CUstream handle, un
 }
 
 SIM_STREAM_API(cuEventRecord, CUevent event, CUstream stream) { body_cuEventRecordWithFlags(event, stream, 0); }
-SIM_API(cuEventQuery, CUevent event) { answer_query(event_for_host(event)->mark.passed()); }
-SIM_API(cuEventSynchronize, CUevent event) { wait_for(Mark(event_for_host(event)->mark)); }
+SIM_API(cuEventQuery, CUevent event) { answer_query(event_for_host(event)->latest().passed()); }
+SIM_API(cuEventSynchronize, CUevent event) { wait_for(event_for_host(event)->latest()); }
 
 SIM_API(cuEventElapsedTime, float* milliseconds, CUevent first, CUevent second) {
   check(milliseconds != nullptr);

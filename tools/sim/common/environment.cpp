@@ -6,6 +6,7 @@
 #include <cinttypes>
 #include <cstdio>
 #include <cstdlib>
+#include <utility>
 
 namespace cugate::sim {
 namespace {
@@ -28,6 +29,22 @@ bool read_number(const char* variable, uint64_t most, uint64_t& number) {
   return false;
 }
 
+bool read_slices(Slices& slices) {
+  constexpr std::pair<std::string_view, Slices> words[] = {{"", Slices::on},
+                                                           {"on", Slices::on},
+                                                           {"ignored", Slices::ignored},
+                                                           {"refused", Slices::refused},
+                                                           {"absent", Slices::absent}};
+  const char* text = std::getenv("CUGATE_SIM_SLICES");
+  for (const auto& [word, meaning] : words) {
+    if (word != (text ? text : "")) continue;
+    slices = meaning;
+    return true;
+  }
+  std::fprintf(stderr, "cugate simulator: CUGATE_SIM_SLICES must be on, ignored, refused or absent\n");
+  return false;
+}
+
 }  // namespace
 
 Nanos now() {
@@ -44,6 +61,11 @@ std::optional<Environment> read_machine_environment() {
   if (!read_number("CUGATE_SIM_BAR1", most_bytes, machine.bar1)) return {};
   if (!read_number("CUGATE_SIM_CONTEXT", most_bytes, machine.context)) return {};
   if (!read_number("CUGATE_SIM_JOURNAL", 1, machine.journal)) return {};
+  if (!read_number("CUGATE_SIM_SWITCH", 1'000'000, machine.switch_time)) return {};
+  if (!read_number("CUGATE_SIM_LINK", most_bytes, machine.link)) return {};
+  if (!read_number("CUGATE_SIM_DISPLAY", 1, machine.display)) return {};
+  if (!read_number("CUGATE_SIM_GRAPHICS", INT32_MAX, machine.graphics)) return {};
+  if (!read_slices(machine.slices)) return {};
   const char* directory = std::getenv("CUGATE_SIM_DIR");
   machine.directory = directory && *directory ? directory : "/dev/shm/cugate-sim-" + std::to_string(getuid());
   return machine;

@@ -20,12 +20,20 @@ Nanos now();
 constexpr int max_gpus = 16;
 constexpr const char* gpu_name = "cugate simulated GPU";
 
+// What becomes of a call to set a time slice.
+enum class Slices { on, ignored, refused, absent };
+
 struct Environment {
   uint64_t gpus = 1;
   uint64_t memory = 8ULL << 30;
   uint64_t context = 0;
   uint64_t bar1 = 0;
   uint64_t journal = 0;
+  uint64_t switch_time = 0;  // Microseconds.
+  uint64_t link = 0;         // Bytes a second, or 0 for no limit.
+  uint64_t display = 0;
+  uint64_t graphics = 0;  // The PID of a program that draws, or 0.
+  Slices slices = Slices::on;
   std::string directory;
 };
 

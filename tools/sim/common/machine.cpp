@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <cstring>
 
@@ -34,7 +35,7 @@ bool Machine::open() {
   const auto environment = read_machine_environment();
   if (!environment) return false;
   environment_ = *environment;
-  path_ = environment_.directory + "/machine-1";
+  path_ = environment_.directory + "/machine-2";
   mkdir(environment_.directory.c_str(), 0700);
   const Descriptor fd(::open(path_.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666));
   if (fd < 0 || ftruncate(fd, sizeof(Shared)) != 0) return complain("open");
@@ -51,7 +52,10 @@ bool Machine::join() {
   if (anchor == MAP_FAILED || madvise(anchor, 1, MADV_DONTFORK) != 0) return complain("map");
   while (index_ < max_members && !take(fd, claim_byte(index_))) ++index_;
   if (index_ == max_members) return complain("find a free place in");
-  for (Use& use : self().gpus) use.memory = use.granted = use.waiting_since = use.contexts = 0;
+  for (Use& use : self().gpus) {
+    use.memory = use.slice = use.contexts = 0;
+    use.granted = use.waiting_since = use.busy_at = use.extended_to = 0;
+  }
   self().pid = getpid();
   uint32_t ever = shared_->members_ever;
   while (ever <= index_ && !shared_->members_ever.compare_exchange_weak(ever, index_ + 1)) continue;
@@ -97,6 +101,28 @@ bool Machine::charge(int gpu, uint64_t bytes) const {
     if (shared_->allocations.compare_exchange_strong(seen, seen + 1)) return true;
   }
   return false;
+}
+
+void Machine::note_work(int gpu, Nanos time) const {
+  const uint64_t period = time / sample_period;
+  shared_->samples[gpu][period % kept_samples] = period << 32 | self().pid;
+}
+
+std::vector<Sample> Machine::samples(int gpu) const {
+  std::vector<Sample> samples;
+  const int64_t current = now() / sample_period;
+  for (int64_t period = current - 1; period > std::max<int64_t>(0, current - kept_samples); --period) {
+    const uint64_t word = shared_->samples[gpu][period % kept_samples];
+    if (static_cast<int64_t>(word >> 32) != period) continue;
+    samples.push_back({static_cast<uint32_t>(word), (period + 1) * sample_period});
+  }
+  return samples;
+}
+
+void Machine::append(const char* file, std::string_view text) const {
+  const std::string path = environment_.directory + "/" + file;
+  const Descriptor fd(::open(path.c_str(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0666));
+  if (write(fd, text.data(), text.size()) < 0) std::perror(("cugate simulator: cannot write " + path).c_str());
 }
 
 }  // namespace cugate::sim

@@ -63,6 +63,7 @@ struct Context {
   std::unordered_map<uint64_t, std::shared_ptr<Stream>> per_thread;
   std::vector<std::shared_ptr<Stream>> streams;  // All of them, until they are destroyed and drained.
   std::vector<Context*> peers;                   // Those whose memory its kernels may touch.
+  std::vector<uint32_t> groups;                  // The handles of its channel groups, the compute group first.
 
   CUcontext handle() { return reinterpret_cast<CUcontext>(this); }
 };

@@ -42,13 +42,16 @@ struct Step {
   bool operator()(const Kernel&) const { return false; }
 
   bool operator()(const Mark& mark) const {
+    if (mark.shared) return polled(mark.passed());
     if (!mark.passed()) return false;
     if (mark.stream) time = std::max(time, mark.stream->clock);
     return true;
   }
 
-  bool operator()(const MemoryOperation& operation) const {
-    const bool done = try_perform(operation, *stream->context);
+  bool operator()(const MemoryOperation& operation) const { return polled(try_perform(operation, *stream->context)); }
+
+  // For work that waits for something that wakes nobody.
+  bool polled(bool done) const {
     if (done && stream->progress.begun) time = now();
     if (!done) engine().wake = std::min(engine().wake, now() + value_poll);
     stream->progress.begun = true;
@@ -75,6 +78,12 @@ struct Step {
 
   template <class Other>
   bool operator()(const Other& work) const {
+    if constexpr (std::is_same_v<Other, Copy>) {
+      if (const Nanos end = time + duration_of(work); end > time && end > now()) {
+        engine().wake = std::min(engine().wake, end);
+        return false;
+      }
+    }
     if constexpr (std::is_same_v<Other, Copy> || std::is_same_v<Other, Fill>) {
       // By value, because the queue can move while the lock is given up.
       if (!perform(Other(work))) stream->context->fault = CUDA_ERROR_ILLEGAL_ADDRESS;
@@ -111,7 +120,8 @@ void advance() {
     for (Processor& processor : self.processors) moved |= processor.step(self.busy, self.wake);
   }
   for (Processor& processor : self.processors) processor.write_journal();
-  self.asleep = self.busy.empty() && now() > self.last_busy + vigil;
+  // A thread may be waiting for another process's event.
+  self.asleep = self.busy.empty() && self.waiters.empty() && now() > self.last_busy + vigil;
 }
 
 void release_waiters(std::vector<const void*>& futexes) {

@@ -16,7 +16,7 @@ void queue_node(const Node& node, const StreamPtr& lane, bool node_priorities) {
   }
   if (const auto* child = std::get_if<Child>(&node.work)) return queue_graph(*child->graph, lane, node_priorities);
   if (const auto* recorded = std::get_if<Record>(&node.work)) return record(lane, recorded->event);
-  if (const auto* wait = std::get_if<EventWait>(&node.work)) return push(lane, wait->event->mark);
+  if (const auto* wait = std::get_if<EventWait>(&node.work)) return push(lane, wait->event->latest());
   if (const auto* batch = std::get_if<Batch>(&node.work)) {
     for (const MemoryOperation& operation : batch->operations) push(lane, operation);
     return;

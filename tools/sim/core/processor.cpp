@@ -1,10 +1,7 @@
 #include "tools/sim/core/processor.hpp"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <cstdio>
+#include <cstring>
 
 #include "tools/sim/core/engine.hpp"
 #include "tools/sim/core/memory.hpp"
@@ -19,6 +16,12 @@ const Kernel& kernel_of(Stream& stream) { return std::get<Kernel>(stream.front()
 Behaviour behaviour_of(Stream& stream) { return kernel_of(stream).function->behaviour; }
 Nanos ready_since(Stream& stream) { return std::max(stream.clock, stream.front().submitted); }
 bool is_awaiting(Stream& stream) { return stream.progress.begun && behaviour_of(stream) == Behaviour::await; }
+bool is_probing(Stream& stream) { return stream.progress.begun && behaviour_of(stream) == Behaviour::probe; }
+bool is_resident(Stream& stream) { return is_awaiting(stream) || is_probing(stream); }
+
+Nanos end_of_probe(Stream& stream) {
+  return stream.progress.start + Nanos(std::min(kernel_of(stream).arguments[1], longest_spin));
+}
 
 int priority_of(Stream& stream) {
   return std::clamp(kernel_of(stream).priority.value_or(stream.priority), greatest_priority, 0);
@@ -40,6 +43,9 @@ void take_effect(Stream& stream) {
   } else if (behaviour_of(stream) == Behaviour::add) {
     uint32_t* const words = words_of(stream, arguments[1], Access::write);
     for (uint64_t i = 0; words && i < arguments[1]; ++i) words[i] += static_cast<uint32_t>(arguments[2]);
+  } else if (behaviour_of(stream) == Behaviour::probe) {
+    const auto seen = stream.progress.probe.words();
+    if (uint32_t* words = words_of(stream, 2 * seen.size(), Access::write)) std::memcpy(words, &seen, sizeof seen);
   }
 }
 
@@ -59,14 +65,15 @@ bool Processor::step(const std::vector<StreamPtr>& busy, Nanos& wake) {
     turn_.leave(time);
     return false;
   }
-  if (!turn_.hold(ready, time)) {
-    wake = std::min(wake, turn_.end());
-    return false;
-  }
-  Nanos limit = turn_.end();
+  const bool held = turn_.hold(ready, time);
+  wake = std::min(wake, turn_.ask_again());
+  if (!held) return false;
+  if (watch_probes()) return true;
+  Nanos limit = Nanos::max();
   if (Stream* chosen = choose(limit)) return run(*chosen, limit, time, wake) || end_awaits(time);
-  turn_.run_until(std::max(turn_.clock(), std::min(limit, time)));
   wake = std::min(wake, limit);
+  limit = std::min(limit, turn_.end());
+  turn_.run_until(std::max(turn_.clock(), std::min(limit, time)));
   return end_awaits(time) || limit <= time;
 }
 
@@ -75,22 +82,37 @@ bool Processor::end_awaits(Nanos now) {
     if (!is_awaiting(*stream)) continue;
     uint32_t* const word = words_of(*stream, 1, Access::read);
     if (word && std::atomic_ref(*word) == 0) continue;
-    finish(*stream, now);
+    finish(*stream, std::max(now, stream->progress.start));
     return true;
   }
   return false;
 }
 
-// The kernel to run at the turn's clock, if any. Lowers `limit` to when another would take over.
+// Shows the probes the time that has just gone to others. Returns whether one has ended.
+bool Processor::watch_probes() {
+  bool ended = false;
+  for (Stream* stream : candidates_) {
+    if (!is_probing(*stream)) continue;
+    stream->progress.probe.switched_out(turn_.clock() - turn_.switched_out(), turn_.clock());
+    if (turn_.clock() < end_of_probe(*stream)) continue;
+    take_effect(*stream);
+    finish(*stream, turn_.clock());
+    ended = true;
+  }
+  return ended;
+}
+
+// The kernel to run at the turn's clock, if any. Lowers `limit` to when another would take over, or a probe ends.
 Stream* Processor::choose(Nanos& limit) const {
   const auto rank = [](Stream* stream) { return std::pair(priority_of(*stream), ready_since(*stream)); };
   Stream* chosen = nullptr;
   for (Stream* stream : candidates_) {
-    if (is_awaiting(*stream) || ready_since(*stream) > turn_.clock()) continue;
+    if (is_resident(*stream) || ready_since(*stream) > turn_.clock()) continue;
     if (!chosen || rank(stream) < rank(chosen)) chosen = stream;
   }
   for (Stream* stream : candidates_) {
-    if (is_awaiting(*stream) || (chosen && rank(stream) >= rank(chosen))) continue;
+    if (is_probing(*stream)) limit = std::min(limit, end_of_probe(*stream));
+    if (is_resident(*stream) || (chosen && rank(stream) >= rank(chosen))) continue;
     limit = std::min(limit, ready_since(*stream));
   }
   return chosen;
@@ -99,12 +121,13 @@ Stream* Processor::choose(Nanos& limit) const {
 bool Processor::run(Stream& stream, Nanos limit, Nanos now, Nanos& wake) {
   Progress& progress = stream.progress;
   if (!progress.begun) progress = {.begun = true, .start = turn_.clock()};
-  if (is_awaiting(stream)) return true;
+  if (is_resident(stream)) return true;
   const bool spins = behaviour_of(stream) == Behaviour::spin;
   const Nanos length(spins ? std::min(kernel_of(stream).arguments[0], longest_spin) : 0);
-  const Nanos until = std::min(limit, turn_.clock() + length - progress.ran);
+  const Nanos due = std::min(limit, turn_.clock() + length - progress.ran);
+  const Nanos until = std::min(due, turn_.end());
   if (until > now) {
-    wake = std::min(wake, stream.launches > 1 ? std::max(until, now + shortest_nap) : until);
+    wake = std::min(wake, stream.launches > 1 ? std::max(due, now + shortest_nap) : due);
     return false;
   }
   progress.ran += until - turn_.clock();
@@ -129,9 +152,7 @@ void Processor::finish(Stream& stream, Nanos time) {
 // Under the lock, so that whoever sees that a kernel has ended also finds its line.
 void Processor::write_journal() {
   if (journal_.empty()) return;
-  const std::string path = driver().machine.environment().directory + "/journal";
-  const Descriptor fd(open(path.c_str(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0666));
-  if (write(fd, journal_.data(), journal_.size()) < 0) std::perror("cugate simulator: cannot write the journal");
+  driver().machine.append("journal", journal_);
   journal_.clear();
 }
 

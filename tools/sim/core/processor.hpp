@@ -1,7 +1,8 @@
 // Runs one process's kernels on one GPU, within that process's turns.
 //
 // One kernel runs at a time: the one of greatest priority, and among equals the one that was ready first. A greater
-// priority takes over at once. An `await` kernel, once begun, keeps the GPU busy but lets other streams run beside it.
+// priority takes over at once. An `await` or `probe` kernel, once begun, is resident: it keeps the GPU busy but lets
+// other streams run beside it.
 #pragma once
 
 #include "tools/sim/core/stream.hpp"
@@ -19,6 +20,7 @@ class Processor {
 
  private:
   bool end_awaits(Nanos now);
+  bool watch_probes();
   Stream* choose(Nanos& limit) const;
   bool run(Stream& stream, Nanos limit, Nanos now, Nanos& wake);
   void finish(Stream& stream, Nanos time);

@@ -82,6 +82,9 @@ void record(const StreamPtr& stream, const std::shared_ptr<Event>& event) {
   event->capture = stream->capture;
   event->frontier = stream->frontier;
   if (stream->capture) return;
+  if (const auto& shared = event->shared) {
+    push(stream, Chore([shared, number = shared->record()] { shared->reach(number); }));
+  }
   push(stream, Record{event});
   event->mark = end_of(stream);
 }

@@ -1,6 +1,8 @@
 // Streams and events, and the host's side of queueing work and waiting for it.
 #pragma once
 
+#include "tools/sim/core/probe.hpp"
+#include "tools/sim/core/shared_event.hpp"
 #include "tools/sim/core/work.hpp"
 
 namespace cugate::sim {
@@ -26,6 +28,7 @@ struct Progress {
   Nanos start{};
   Nanos ran{};
   bool returned = false;  // Of a host function.
+  Probe probe;
 };
 
 struct Stream : Object {
@@ -61,9 +64,15 @@ struct Event : Object {
   Nanos time{};
   std::shared_ptr<Capture> capture;  // If it was last recorded in one.
   Frontier frontier;
+  std::shared_ptr<SharedEvent> shared;  // If it is an inter-process event.
+
+  // Its last record, by any process.
+  Mark latest() const { return shared ? Mark{nullptr, shared->latest(), shared} : mark; }
 };
 
-inline bool Mark::passed() const { return !stream || stream->completed >= position; }
+inline bool Mark::passed() const {
+  return shared ? shared->has_reached(position) : !stream || stream->completed >= position;
+}
 inline Mark end_of(const StreamPtr& stream) { return {stream, stream->submitted}; }
 
 StreamPtr create_stream(Context& context, unsigned flags, int priority);

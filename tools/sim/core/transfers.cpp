@@ -101,6 +101,13 @@ Copy make_copy(const CUDA_MEMCPY3D& shape) {
   return {shape};
 }
 
+Nanos duration_of(const Copy& copy) {
+  const auto link = static_cast<double>(driver().machine.environment().link);
+  if (link == 0) return 0ns;
+  const auto bytes = static_cast<double>(copy.shape.WidthInBytes * copy.shape.Height * copy.shape.Depth);
+  return std::chrono::ceil<Nanos>(std::chrono::duration<double>(std::min(bytes / link, 1e9)));
+}
+
 bool perform(const Copy& copy) {
   if (is_empty(copy.shape)) return true;
   const auto sides = sides_of(copy.shape);

@@ -11,11 +11,12 @@ namespace cugate::sim {
 struct Event;
 struct Graph;
 struct GraphBlock;
+class SharedEvent;
 
 constexpr int greatest_priority = -5;
 
 // What a kernel does. Its name decides.
-enum class Behaviour { nothing, spin, await, signal, add };
+enum class Behaviour { nothing, spin, await, signal, add, probe };
 
 using Arguments = std::array<uint64_t, 3>;
 
@@ -52,10 +53,11 @@ struct HostCall {
   void* data;
 };
 
-// A place in a stream. As work, it waits until that place is passed.
+// A place in a stream, or among the records of an inter-process event. As work, it waits until that place is passed.
 struct Mark {
   std::shared_ptr<Stream> stream;
   uint64_t position = 0;
+  std::shared_ptr<SharedEvent> shared;
 
   bool passed() const;
 };
@@ -100,6 +102,8 @@ std::shared_ptr<Function> instance_in(Function& kernel, Context& context);
 Copy make_copy(const CUDA_MEMCPY3D& shape);
 Fill make_fill(const Fill& fill);
 MemoryOperation make_operation(const MemoryOperation& operation);
+
+Nanos duration_of(const Copy& copy);
 
 // These are the GPU's side. They return false, or fault the context, where the memory is not there.
 bool perform(const Copy& copy);

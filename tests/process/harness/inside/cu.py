@@ -114,6 +114,18 @@ def record(stream=0, timing=False):
     return made
 
 
+def export_event(event):
+    """The 64 bytes by which another process opens an event that was created with the flags 6."""
+    return bytes(get("cuIpcGetEventHandle", event, kind=ctypes.c_ubyte * 64))
+
+
+def open_event(handle):
+    class Handle(ctypes.Structure):
+        _fields_ = [("words", c_uint64 * 8)]
+
+    return get("cuIpcOpenEventHandle", Handle.from_buffer_copy(handle))
+
+
 def sync(stream=None):
     """Waits for a stream, or for the whole context."""
     call("cuCtxSynchronize") if stream is None else call("cuStreamSynchronize", stream)
@@ -194,6 +206,14 @@ def signal(index, stream=0, name="signal", **options):
 
 def add(pointer, count, value, stream=0, **options):
     launch("add", pointer, count, value, stream=stream, **options)
+
+
+def probe(microseconds, stream=0):
+    """Runs the simulated driver's probe to its end: its gaps, their sum, the longest, and the longest run between."""
+    words = get("cuMemAllocHost_v2", 32)
+    launch("probe", words, int(microseconds * 1000), stream=stream)
+    sync(stream)
+    return tuple((c_uint64 * 4).from_address(words))
 
 
 def wait_value(index, stream=0, value=1):
