@@ -7,13 +7,14 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
+from harness.world import BUILD
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
 from tools.bench.child import Child, Failure
 from tools.bench.parts import discover
 from tools.bench.report import Target
-from tools.bench.rig import ROOT
+from tools.bench.rig import ROOT, Gate, Rig
 from tools.bench.session import in_turn
 from tools.bench.stats import percentile, service, steps_between
 
@@ -76,6 +77,37 @@ def test_latency_verdicts():
     assert judged["decoder, graph trainer, cugate: p50"] == "not measured"
 
 
+@pytest.mark.parametrize(
+    ("key", "us", "steps", "expected"),
+    [
+        ("encoder long", 4300, 77, {"p50": "MISSED", "p99": "met", "trainer's share of the rest": "met"}),
+        ("encoder eager idle", 4500, 77, {"p99": "MISSED"}),
+        ("encoder eager three", 4700, 71, {"p99": "met", "trainer's share of the rest": "MISSED"}),
+        ("uploading uploading", 4550, 0, {"p99": "met"}),
+        ("generate eager", 4350, 24, {"p50": "met", "p99": "met", "trainer's speed": "MISSED"}),
+        ("copier eager", 4000, 91, {"p50": "met", "trainer's speed": "met"}),
+    ],
+)
+def test_each_case_has_targets_of_its_own(key, us, steps, expected):
+    server, trainer, *_ = key.split()
+    result = {
+        "servers_alone": {f"time-slicing {server}": [stretch(4000)]},
+        "trainers_alone": {f"time-slicing {trainer}": [10]},
+        "beside": {f"cugate {key}": [stretch(us, steps=steps)]},
+    }
+    judged = verdicts("latency", result).items()
+    assert {name.split(": ")[1]: verdict for name, verdict in judged if verdict != "not measured"} == expected
+
+
+@pytest.mark.parametrize(
+    ("us", "expected"), [(4200, ["met", "met"]), (4050, ["MISSED", "met"]), (3900, ["MISSED"] * 2)]
+)
+def test_latency_against_another_build(us, expected):
+    result = latency_result()
+    result["beside"]["against encoder eager"] = [stretch(us)]
+    assert [verdict for name, verdict in verdicts("latency", result).items() if "other build" in name] == expected
+
+
 def test_a_p99_of_few_samples_is_not_judged():
     judged = verdicts("latency", latency_result(samples=499))
     assert {verdict for name, verdict in judged.items() if "p99" in name} == {"not measured"}
@@ -101,6 +133,34 @@ def test_a_p99_of_few_samples_is_not_judged():
                 "capped": [16],
             },
             ["met", "MISSED", "met"],
+        ),
+        ("training", {"eager alone": {"plain": [10], "cugate": [9.96], "against": [10]}}, ["met", "MISSED"]),
+        (
+            "overhead",
+            {"plain": [{"launch_us": 2}], "cugate": [{"launch_us": 2.25}], "against": [{"launch_us": 2.1}]},
+            ["met", "MISSED"],
+        ),
+        (
+            "fairness",
+            {
+                "alone": {"time-slicing": 100},
+                "together": {
+                    "cugate min-share": [72, 24],
+                    "cugate group-cap": [9] * 8,
+                    "cugate no-preempt": [75, 20],
+                    "cugate outsider-equals": [22, 22, 38],
+                    "against outsider-equals": [23, 23, 45],
+                },
+            },
+            ["met", "MISSED", "met", "met", "MISSED"],
+        ),
+        (
+            "gpu_time",
+            {
+                "eager": {"steps": 10, "step_us": 100, "gpu_us": 1100},
+                "long": {"steps": 10, "step_us": 100, "gpu_us": 800},
+            },
+            ["met", "MISSED"],
         ),
     ],
 )
@@ -130,11 +190,40 @@ def test_bad_input_is_named(tmp_path):
     (tmp_path / "other.json").write_text("[]")
     for arguments, cause in [
         ([tmp_path], "bin/cugate is missing"),
+        ([BUILD, "--against", tmp_path], "bin/cugate is missing"),
+        ([BUILD, "--cases", "encoder"], "encoder-eager"),
         ([tmp_path, "--set", "quantum"], "NAME=VALUE"),
         (["--render", tmp_path / "other.json"], "not a results file"),
     ]:
         done = bench(*arguments, "--out", tmp_path)
         assert done.returncode == 2 and cause in done.stderr
+
+
+def test_another_build_has_its_own_board_and_none_of_the_settings(tmp_path):
+    for name in ("bin/cugate", "lib/libcugate.so"):
+        (tmp_path / name).parent.mkdir()
+        (tmp_path / name).symlink_to(BUILD / name)
+    show = [sys.executable, "-c", "import json, os; print(json.dumps(dict(os.environ)))"]
+    with Rig(BUILD, settings={"gate.preempt": "false"}, against=tmp_path) as rig:
+        ours, theirs = (rig.start("job", show, Gate(preload=True, against=other)).read() for other in (False, True))
+        assert [Path(env["CUGATE_CONFIG"]).read_text() for env in (ours, theirs)] == ["gate.preempt = false\n", ""]
+    assert ours["CUGATE_DIR"] != theirs["CUGATE_DIR"]
+    assert [Path(env["LD_PRELOAD"]).parents[1] for env in (ours, theirs)] == [BUILD, tmp_path]
+
+
+def test_chosen_cases_run_and_one_that_cannot_costs_the_others_nothing(world):
+    """On the simulated driver, with a stand-in for PyTorch and none for transformers."""
+    cases = ["--cases", "generate-eager", "encoder-eager-three", "no-preempt"]
+    command = [ROOT / "tools/bench/run", BUILD, "--quick", "--samples", "5", *cases, "--out", world.path]
+    done = world.run(*command, timeout=90, PYTHON=sys.executable, PYTHONPATH=Path(__file__).parent / "bench_standins")
+    results = json.loads((world.path / "results.json").read_text())
+    failures = [failure.split(":")[:2] for failure in results["failures"]]
+    assert done.returncode == 1
+    assert failures == [[system, " generate could not be built"] for system in ("time-slicing", "cugate")]
+    ((name, (served,)),) = results["parts"]["latency"]["beside"].items()
+    assert (name, len(served["latencies_us"])) == ("cugate encoder eager three", 5)
+    assert served["steps"] > 0 and served["warm_up_us"]
+    assert [len(speeds) for speeds in results["parts"]["fairness"]["together"].values()] == [2]
 
 
 def test_a_failed_child_is_quoted(tmp_path):

@@ -9,13 +9,16 @@ import time
 import tomllib
 from pathlib import Path
 
+from tools.bench.cases import CASES
 from tools.bench.child import Failure, Json
 from tools.bench.page import FORMAT, render
-from tools.bench.parts import discover, suite
+from tools.bench.parts import cases, discover, suite
 from tools.bench.rig import Rig
 from tools.bench.session import Options, Session
 from tools.bench.stats import SAMPLES_FOR_P99
 from tools.bench.systems import SERVERS, SYSTEMS, TRAINERS
+
+_OWN_SYSTEMS = [name for name, system in SYSTEMS.items() if not system.against]
 
 
 def assignment(text: str) -> tuple[str, str]:
@@ -48,39 +51,62 @@ def _parser() -> argparse.ArgumentParser:
     source.add_argument("--render", type=Path, metavar="JSON", help="only remake the tables and charts of a run")
     add = parser.add_argument
     add("--out", type=Path, default=Path("build/bench"), help="for the results, charts and logs (%(default)s)")
-    add("--quick", action="store_true", help="few samples, for tuning; by default the latency of cugate alone")
-    filters = {"parts": [*discover()], "systems": [*SYSTEMS], "servers": [*SERVERS], "trainers": [*TRAINERS]}
+    add("--quick", action="store_true", help="few samples, for tuning; by default all --cases, under cugate alone")
+    add("--against", type=Path, metavar="BUILD", help="another build of cugate, measured as one more system")
+    filters = {"parts": [*discover()], "cases": [*cases()], "systems": _OWN_SYSTEMS}
+    filters |= {"servers": [*SERVERS], "trainers": [*TRAINERS]}
     for name, choices in filters.items():
         add(f"--{name}", nargs="+", choices=choices, metavar="NAME", help=f"any of: {', '.join(choices)}")
-    parser.epilog = f"Without --parts, it runs: {', '.join(suite())}."
+    parser.epilog = f"Without --parts, --cases or --quick, it runs: {', '.join(suite())}."
     add("--samples", type=positive, help=f"requests for each latency; a p99 is judged from {SAMPLES_FOR_P99}")
-    add("--set", type=setting, action="append", default=[], metavar="KEY=VALUE", help="such as gate.quantum=10ms")
+    add("--rival-samples", type=positive, metavar="N", help="the same beside a trainer without cugate (--samples)")
+    add(
+        "--set",
+        type=setting,
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="such as gate.quantum=10ms; not for --against",
+    )
     add("--env", type=assignment, action="append", default=[], metavar="NAME=VALUE", help="for every process")
     add("--time-limit", type=positive, default=540, metavar="S", help="then report what there is (%(default)s)")
     return parser
 
 
 def _options(arguments: argparse.Namespace) -> Options:
+    servers, trainers = arguments.servers or list(SERVERS), arguments.trainers or list(TRAINERS)
+    left_out = [name for name, case in CASES.items() if case.server not in servers or case.trainer not in trainers]
+    systems = arguments.systems or (["cugate"] if arguments.quick else _OWN_SYSTEMS)
+    samples = arguments.samples or (100 if arguments.quick else SAMPLES_FOR_P99)
     return Options(
         quick=arguments.quick,
-        systems=arguments.systems or (["cugate"] if arguments.quick else list(SYSTEMS)),
-        servers=arguments.servers or list(SERVERS),
-        trainers=arguments.trainers or list(TRAINERS),
-        samples=arguments.samples or (100 if arguments.quick else SAMPLES_FOR_P99),
+        systems=list(dict.fromkeys(systems)) + (["against"] if arguments.against else []),
+        cases=[name for name in arguments.cases or cases() if name not in left_out],
+        trainers=trainers,
+        samples=samples,
+        rival_samples=arguments.rival_samples or samples,
     )
+
+
+def _parts(arguments: argparse.Namespace) -> list[str]:
+    """Those that are named, and those that have a case that is named."""
+    if not arguments.parts and not arguments.cases:
+        return list(dict.fromkeys(cases().values())) if arguments.quick else suite()
+    owners = [part for case, part in cases().items() if case in (arguments.cases or [])]
+    return list(dict.fromkeys([*owners, *(arguments.parts or [])]))
 
 
 def _measure(arguments: argparse.Namespace) -> Json:
     parts = discover()
     results: Json = {"format": FORMAT, "date": time.strftime("%Y-%m-%d"), "machine": {}, "parts": {}, "gated": []}
     results |= {"command": shlex.join(["tools/bench/run", *sys.argv[1:]]), "failures": []}
-    with Rig(arguments.build, dict(arguments.env), dict(arguments.set)) as rig:
+    with Rig(arguments.build, dict(arguments.env), dict(arguments.set), arguments.against) as rig:
         session = Session(rig, _options(arguments), results, arguments.out / "results.json")
         for number in (signal.SIGTERM, signal.SIGALRM):
             signal.signal(number, signal.default_int_handler)
         signal.alarm(arguments.time_limit)
         try:
-            for name in arguments.parts or (["latency"] if arguments.quick else suite()):
+            for name in _parts(arguments):
                 session.progress(name)
                 with session.attempt(name):
                     parts[name].measure(session, results["parts"].setdefault(name, {}))

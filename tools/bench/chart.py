@@ -5,7 +5,13 @@ from dataclasses import dataclass
 from xml.sax.saxutils import escape
 
 _WIDTH, _LEFT, _PLOT, _TOP, _ROW = 900, 150, 470, 70, 19
-_COLOURS = {"time-slicing": "#8c959f", "mps": "#d08a1d", "cugate": "#1f6feb", "cugate-mps": "#1a7f37"}
+_COLOURS = {
+    "time-slicing": "#8c959f",
+    "mps": "#d08a1d",
+    "cugate": "#1f6feb",
+    "cugate-mps": "#1a7f37",
+    "against": "#8250df",
+}
 
 
 @dataclass(frozen=True)

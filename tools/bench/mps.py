@@ -18,6 +18,8 @@ def daemon(session: Session) -> Iterator[dict[str, str]]:
     if not control:
         raise Failure(f"{_CONTROL} is not on the PATH: leave the MPS systems out with --systems")
     pipes, logs = session.rig.scratch / "mps", session.rig.scratch / "logs/mps"
+    # A socket left by an earlier daemon would pass for this one's.
+    shutil.rmtree(pipes, ignore_errors=True)
     for directory in (pipes, logs):
         directory.mkdir(parents=True, exist_ok=True)
     env = {"CUDA_MPS_PIPE_DIRECTORY": str(pipes), "CUDA_MPS_LOG_DIRECTORY": str(logs)}

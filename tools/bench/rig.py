@@ -27,21 +27,37 @@ class Gate:
     priority: str = "normal"
     settings: Settings = field(default_factory=dict)
     preload: bool = False  # a bare LD_PRELOAD in place of `cugate run`
+    against: bool = False  # under the other build, which has boards of its own
 
 
 def worker(name: str) -> list[str]:
     return [sys.executable, "-m", f"tools.bench.workers.{name}"]
 
 
-class Rig:
-    """A context manager. `env` and `settings` apply to every process, over its own."""
+def _built(build: Path) -> tuple[Path, Path]:
+    """The command and the library."""
+    files = build.resolve() / "bin/cugate", build.resolve() / "lib/libcugate.so"
+    for needed in files:
+        if not needed.is_file():
+            raise Failure(f"{needed} is missing: name the directory that cugate was built in")
+    return files
 
-    def __init__(self, build: Path, env: Mapping[str, str] | None = None, settings: Settings | None = None) -> None:
-        self.command = build.resolve() / "bin/cugate"
-        self.library = build.resolve() / "lib/libcugate.so"
-        for needed in (self.command, self.library):
-            if not needed.is_file():
-                raise Failure(f"{needed} is missing: name the directory that cugate was built in")
+
+class Rig:
+    """A context manager. `env` applies to every process, over its own, and `settings` to those under `build`.
+
+    `against` is another build, for the processes whose gate asks for it.
+    """
+
+    def __init__(
+        self,
+        build: Path,
+        env: Mapping[str, str] | None = None,
+        settings: Settings | None = None,
+        against: Path | None = None,
+    ) -> None:
+        self.command, self.library = _built(build)
+        self._other = _built(against) if against else None
         self._env, self._settings = env or {}, settings or {}
         self.scratch = Path(tempfile.mkdtemp(prefix="cugate-rig-"))
         self._boards = Path(tempfile.mkdtemp(prefix="cugate-rig-", dir="/dev/shm"))
@@ -64,10 +80,13 @@ class Rig:
         variables = self.environment(env or {})
         if gate:
             variables |= self._gate_environment(gate, stem)
+            files = self._other if gate.against else (self.command, self.library)
+            assert files, "no other build was named"
+            cugate, library = files
             if gate.preload:
-                variables |= {"LD_PRELOAD": str(self.library), "CUGATE_PRIORITY": gate.priority}
+                variables |= {"LD_PRELOAD": str(library), "CUGATE_PRIORITY": gate.priority}
             else:
-                command = [str(self.command), "run", "--priority", gate.priority, "--", *command]
+                command = [str(cugate), "run", "--priority", gate.priority, "--", *command]
         try:
             child = Child(name, command, variables | dict(self._env), self.scratch / f"{stem}.stderr")
         except OSError as error:
@@ -77,8 +96,12 @@ class Rig:
 
     def stop(self, spare: Sequence[Child] = ()) -> None:
         """Ends the children, by asking first: a client killed in mid-kernel can take an MPS server with it."""
-        leaving = [child for child in self._children if child not in spare]
-        self._children = [child for child in self._children if child in spare]
+        self.end([child for child in self._children if child not in spare])
+
+    def end(self, children: Sequence[Child]) -> None:
+        """As `stop`, for these children alone."""
+        leaving = [child for child in self._children if child in children]
+        self._children = [child for child in self._children if child not in children]
         for child in leaving:
             child.hang_up()
         deadline = time.monotonic() + 8
@@ -135,10 +158,11 @@ class Rig:
         return {**kept, "PYTHONPATH": path, "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", **extra}
 
     def _gate_environment(self, gate: Gate, stem: str) -> dict[str, str]:
-        board = self._boards / gate.board
+        board = self._boards / (f"against-{gate.board}" if gate.against else gate.board)
         board.mkdir(mode=0o700, exist_ok=True)
         config = self.scratch / f"{stem}.toml"
-        config.write_text("".join(f"{key} = {value}\n" for key, value in {**gate.settings, **self._settings}.items()))
+        settings = {**gate.settings, **({} if gate.against else self._settings)}
+        config.write_text("".join(f"{key} = {value}\n" for key, value in settings.items()))
         return {
             "CUGATE_STRICT": "1",
             "CUGATE_DIR": str(board),

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from tools.bench.child import Child, Failure, Json
+from tools.bench.child import Child, Failure, Json, ask_all
 from tools.bench.rig import Gate, Rig, worker
 from tools.bench.stats import steps_between
 
@@ -22,9 +22,10 @@ T = TypeVar("T")
 class Options:
     quick: bool
     systems: list[str]
-    servers: list[str]
+    cases: list[str]
     trainers: list[str]
     samples: int
+    rival_samples: int  # beside a trainer, under the systems without cugate
 
 
 class Session:
@@ -32,6 +33,7 @@ class Session:
         self.rig, self.options = rig, options
         self._results, self._file = results, file
         self._gated: list[Child] = []
+        self._importing: list[Child] = []
         self._began = time.monotonic()
 
     def start(
@@ -42,17 +44,32 @@ class Session:
             self._gated.append(child)
         return child
 
+    def standby(
+        self, name: str, program: str, imports: list[str], gate: Gate | None, env: Mapping[str, str] | None = None
+    ) -> Child:
+        """Starts a PyTorch worker that imports those modules, and stays off the GPU until its first command."""
+        self._importing.append(self.start(name, [*worker(program), "--standby", *imports], gate, env))
+        return self._importing[-1]
+
+    def await_standbys(self) -> None:
+        """Comes before their first command, and before any measurement, which their imports would disturb."""
+        importing, self._importing = self._importing, []
+        for child in importing:
+            child.read(LOAD_SECONDS)
+
     def load(self, wanted: Mapping[Child, list[str]], mps: bool = False) -> None:
         """Has PyTorch workers build the named models, all at once."""
-        for child in wanted:
-            self.identify(child, mps)
+        for child, machine in zip(wanted, ask_all(list(wanted), "describe", LOAD_SECONDS), strict=True):
+            self.note_machine(child, machine, mps)
         for child, names in wanted.items():
             child.send("load", names=names)
         for child in wanted:
             child.read(LOAD_SECONDS)
 
     def identify(self, child: Child, mps: bool = False) -> None:
-        machine = child.ask("describe", LOAD_SECONDS)
+        self.note_machine(child, child.ask("describe", LOAD_SECONDS), mps)
+
+    def note_machine(self, child: Child, machine: Json, mps: bool) -> None:
         # A client that cannot reach MPS runs without it, and says nothing.
         if machine.pop("mps") != mps:
             raise child.failure(f"runs {'without' if mps else 'under'} MPS, against the plan")
@@ -65,17 +82,24 @@ class Session:
         return child
 
     def stop(self, spare: Sequence[Child] = ()) -> None:
-        """Ends the processes, and notes what cugate says it did in each: figures from an idle cugate mean nothing."""
         self.rig.stop(spare)
-        gated, self._gated = self._gated, []
+        self.end([child for child in self._gated if child not in spare])
+
+    def end(self, children: Sequence[Child], kill: bool = False) -> None:
+        """Ends the processes, and notes what cugate says it did in each: figures from an idle cugate mean nothing."""
+        for child in children if kill else ():
+            child.kill()
+        self.rig.end(children)
+        gated = [child for child in self._gated if child in children and not kill]
+        self._gated = [child for child in self._gated if child not in children]
         for child in gated:
             detach = (self.rig.records(child, "detach") or [{}])[-1]
             counts = {key: detach.get(key) for key in ("launches", "pause_points", "graph_pause_points")}
             self._results["gated"].append({"name": child.name, "pid": child.pid, **counts})
             if not counts["launches"]:
-                self._fail(f"{child.name}: cugate logged no launch at exit, so it may not have been gated")
+                self.fail(f"{child.name}: cugate logged no launch at exit, so it may not have been gated")
             for refusal in self.rig.refusals(child):
-                self._fail(f"{child.name}: {refusal}")
+                self.fail(f"{child.name}: {refusal}")
 
     @contextlib.contextmanager
     def attempt(self, what: str) -> Iterator[None]:
@@ -83,9 +107,9 @@ class Session:
         try:
             yield
         except Failure as failure:
-            self._fail(f"{what}: {failure}")
+            self.fail(f"{what}: {failure}")
         except Exception:  # noqa: BLE001 - a fault in one part must not cost the others their GPU time
-            self._fail(f"{what}: {traceback.format_exc()}")
+            self.fail(f"{what}: {traceback.format_exc()}")
 
     def progress(self, text: str) -> None:
         print(f"[{time.monotonic() - self._began:5.0f} s] {text}", flush=True)
@@ -97,7 +121,7 @@ class Session:
         draft.write_text(json.dumps(self._results, separators=(",", ":")) + "\n")
         draft.replace(self._file)
 
-    def _fail(self, text: str) -> None:
+    def fail(self, text: str) -> None:
         self._results["failures"].append(text)
         self.progress(f"FAILED {text}")
 
@@ -124,17 +148,19 @@ def rates(jobs: Sequence[Child], seconds: float, settle: float = 0, **job: Any) 
     return [steps_between(child.read()["boundaries"], start, end) / (end - start) for child in jobs]
 
 
-def serve(server: Child, request: Json, trainer: Child | None = None, **job: Any) -> Json:
-    """One stretch of requests, with the steps that the trainer made in exactly that time."""
-    if trainer:
-        trainer.ask("train", **job)
+def serve(server: Child, request: Json, *trainers: Child, **job: Any) -> Json:
+    """One stretch of requests, with the steps that the trainers made together in exactly that time."""
+    ask_all(trainers, "train", **job)
     served = server.ask("serve", 20 + request["samples"] / 20, **request)
     stretch = {
         "latencies_us": [round(latency * 1e6) for latency in served["latencies"]],
+        "warm_up_us": [round(latency * 1e6) for latency in served["warm_up"]],
         "seconds": served["end"] - served["start"],
         "busy_seconds": served["busy"],
         "requests": served["requests"],
     }
-    if trainer:
-        stretch["steps"] = steps_between(trainer.ask("stop")["boundaries"], served["start"], served["end"])
+    if trainers:
+        stretch["steps"] = sum(
+            steps_between(answer["boundaries"], served["start"], served["end"]) for answer in ask_all(trainers, "stop")
+        )
     return stretch

@@ -25,6 +25,11 @@ def discover() -> dict[str, Part]:
     return dict(sorted(parts.items(), key=lambda item: item[1].ORDER))
 
 
+def cases() -> dict[str, str]:
+    """The part that has each case. A module whose cases can be chosen one by one names them in `CASES`."""
+    return {case: name for name, part in discover().items() for case in getattr(part, "CASES", ())}
+
+
 def suite() -> list[str]:
     """The parts that run unless others are named. A module with `ON_REQUEST = True` is not among them."""
     return [name for name, part in discover().items() if not getattr(part, "ON_REQUEST", False)]

@@ -1,131 +1,171 @@
-"""Each server beside each trainer, under each system."""
+"""Each server beside its trainers, under each system. tools/bench/cases.py has the cases and their targets."""
 
 import contextlib
 import math
 import statistics
 from collections.abc import Iterator
 
-from tools.bench import mps
+from tools.bench import cases, mps
+from tools.bench.cases import Case, Limits
 from tools.bench.chart import Bar, latency_chart
 from tools.bench.child import Json
 from tools.bench.report import Report, Table, Target, ranged
-from tools.bench.session import LOAD_SECONDS, Options, Session, in_turn, rates
+from tools.bench.session import Session
 from tools.bench.stats import Service, percentile, service
-from tools.bench.systems import SERVERS, SYSTEMS, TRAINERS
+from tools.bench.systems import NEVER_RESTING, SERVERS, SYSTEMS, TRAINERS
 from tools.bench.team import Team
 
 ORDER = 10
-# The most that cugate may multiply a latency by: without MPS, and under it.
-_P50_LIMITS = {"encoder": (1.07, 1.07), "resnet": (1.25, 1.07), "decoder": (1.1, 1.1)}
-_P99_LIMITS = {"encoder": (1.75, 1.45)}
-_KEPT_AT_LEAST = 0.95
-
-
-def _pairs(options: Options, under_mps: bool) -> list[tuple[str, str]]:
-    # One server and one phase are enough to show a full queue, and the shortest server shows it best.
-    probe = "resnet" if "resnet" in options.servers else options.servers[0]
-    shown = not under_mps or options.trainers == ["unsynced"]
-    return [(s, t) for s in options.servers for t in options.trainers if t != "unsynced" or (s == probe and shown)]
+CASES = cases.CASES
+# How far a latency may lie over that of the build named by `--against`. Two runs of one build differ by about this.
+_NOISE = {"p50": 1.02, "p99": 1.05}
 
 
 def measure(session: Session, result: Json) -> None:
-    # Stretches by "SYSTEM SERVER TRAINER" and "SYSTEM SERVER"; rates by "SYSTEM TRAINER".
+    # Stretches by "SYSTEM CASE" and "SYSTEM SERVER"; rates by "SYSTEM TRAINER".
     result |= {"beside": {}, "servers_alone": {}, "trainers_alone": {}}
-    # MPS is a phase of its own, with its own baselines: four systems' models would not fit below cugate's threshold.
+    # MPS comes last and has baselines of its own. Its server stays on the card once a client has started it.
     for baseline in ("time-slicing", "mps"):
         if systems := [name for name in session.options.systems if SYSTEMS[name].baseline == baseline]:
             with session.attempt(f"the {baseline} phase"), contextlib.ExitStack() as stack:
                 stack.callback(session.stop)
                 env = stack.enter_context(mps.daemon(session)) if baseline == "mps" else {}
-                _Phase(session, result, list(dict.fromkeys([baseline, *systems])), env).run()
+                _Phase(session, result, baseline, env).run([name for name in systems if name != baseline])
 
 
 class _Phase:
-    def __init__(self, session: Session, result: Json, systems: list[str], env: dict[str, str]) -> None:
-        self._session, self._result = session, result
-        self._pairs = _pairs(session.options, SYSTEMS[systems[0]].mps)
-        self._teams = [Team(session, system, self._pairs, env) for system in systems]
-        self._baseline = self._teams[0]
-        self._rounds = 1 if session.options.quick else 2
+    """The baseline has the card first, then each other system in turn. In a full run the baseline has it again at the
+    end, and takes half of its samples alone each time, since the GPU slows as it warms."""
 
-    def run(self) -> None:
-        self._load()
-        for trainer in dict.fromkeys(trainer for _, trainer in self._pairs):
-            self._train_alone(trainer)
-        for server in self._session.options.servers:
-            cells = [(team, t) for s, t in self._pairs if s == server for team in self._teams]
-            cells = [(team, t) for team, t in cells if team.system in self._session.options.systems]
-            for seed, (team, beside) in in_turn([(self._baseline, None), *cells], self._rounds):
-                self._serve(team, server, beside, seed)
-            # A trainer's own speed is sampled all along, since the GPU slows as it warms.
-            for trainer in {t for s, t in self._pairs if s == server}:
-                self._train_alone(trainer)
+    def __init__(self, session: Session, result: Json, baseline: str, env: dict[str, str]) -> None:
+        self._session, self._result, self._baseline, self._env = session, result, baseline, env
+        self._options = session.options
 
-    def _load(self) -> None:
-        for team in list(self._teams):
-            with self._dropping(team):
-                for child in team.models:
-                    self._session.identify(child, SYSTEMS[team.system].mps)
-                for child, names in team.models.items():
-                    child.send("load", names=names)
-        for team in list(self._teams):
-            with self._dropping(team):
-                for child in team.models:
-                    child.read(LOAD_SECONDS)
-        self._session.progress(f"loaded: {', '.join(team.system for team in self._teams)}")
-
-    def _train_alone(self, trainer: str) -> None:
-        if self._baseline in self._teams:
-            with self._dropping(self._baseline):
-                rate = rates([self._baseline.trainer], 0.4, settle=0.1, name=trainer)
-                self._result["trainers_alone"].setdefault(f"{self._baseline.system} {trainer}", []).extend(rate)
-
-    def _serve(self, team: Team, server: str, trainer: str | None, seed: int) -> None:
-        if team not in self._teams:
+    def run(self, others: list[str]) -> None:
+        chosen = [case for name, case in CASES.items() if name in self._options.cases]
+        if not chosen:
             return
-        with self._dropping(team):
-            stretch = team.serve(server, trainer, math.ceil(self._session.options.samples / self._rounds), seed)
-            key = " ".join(filter(None, [team.system, server, trainer]))
-            self._result["beside" if trainer else "servers_alone"].setdefault(key, []).append(stretch)
-            p50, p99 = (percentile(stretch["latencies_us"], percent) for percent in (50, 99))
-            rate = f", {stretch['steps'] / stretch['seconds']:.2f} steps/s" if trainer else " alone"
-            self._session.progress(f"{key}: p50 {p50} us, p99 {p99} us{rate}")
+        first = self._team(self._baseline, list(dict.fromkeys(case.without_cugate() for case in chosen)))
+        teams = [self._team(system, chosen) for system in others]
+        again = bool(others) and not self._options.quick
+        last = Team(self._session, self._baseline, first.cases, self._env, three=False) if again else None
+        self._session.await_standbys()
+        samples = math.ceil(self._options.samples / (2 if again else 1))
+        with self._turn(first):
+            self._load(first)
+            self._alone(first, samples, seed=0)
+            if self._baseline in self._options.systems:
+                self._beside(first)
+        for team in teams:
+            with self._turn(team):
+                self._load(team)
+                self._beside(team)
+        if last:
+            with self._turn(last):
+                self._load(last)
+                self._alone(last, samples, seed=1)
+
+    def _team(self, system: str, wanted: list[Case]) -> Team:
+        three = system in self._options.systems and any(case.company == "three" for case in wanted)
+        return Team(self._session, system, wanted, self._env, three)
 
     @contextlib.contextmanager
-    def _dropping(self, team: Team) -> Iterator[None]:
-        """A system that fails leaves the run, and the others go on."""
+    def _turn(self, team: Team) -> Iterator[None]:
+        """A system that fails leaves the card, and the others go on."""
         with self._session.attempt(team.system):
             yield
+            team.end()
             return
-        team.kill()
-        self._teams.remove(team)
+        team.end(kill=True)
+
+    def _load(self, team: Team) -> None:
+        for name, error in team.load().items():
+            self._session.fail(f"{team.system}: {name} could not be built: {error}")
+        self._session.progress(f"loaded: {team.system}")
+
+    def _alone(self, team: Team, samples: int, seed: int) -> None:
+        for server in dict.fromkeys(case.server for case in team.cases):
+            stretch = team.serve_alone(server, samples, seed)
+            self._result["servers_alone"].setdefault(f"{team.system} {server}", []).append(stretch)
+            self._session.progress(f"{team.system} {server} alone: {_percentiles(stretch)}")
+        for trainer in dict.fromkeys(case.trainer for case in team.cases):
+            rate = team.train_alone(trainer)
+            self._result["trainers_alone"].setdefault(f"{team.system} {trainer}", []).append(rate)
+            self._session.progress(f"{team.system} {trainer} trainer alone: {1000 / rate:.1f} ms a step")
+
+    def _beside(self, team: Team, may_restart: bool = True) -> None:
+        """After a case fails, its processes are in an unknown state. Fresh ones take the other cases, once."""
+        for index, case in enumerate(team.cases):
+            with self._session.attempt(f"{team.system} {case.name}"):
+                self._serve(team, case)
+                continue
+            team.end(kill=True)
+            if may_restart and (rest := team.cases[index + 1 :]):
+                fresh = self._team(team.system, rest)
+                with self._turn(fresh):
+                    self._session.await_standbys()
+                    self._load(fresh)
+                    self._beside(fresh, may_restart=False)
+            return
+
+    def _serve(self, team: Team, case: Case) -> None:
+        samples = self._options.samples if SYSTEMS[team.system].cugate else self._options.rival_samples
+        stretch = team.serve(case, samples)
+        self._result["beside"][f"{team.system} {case.key}"] = [stretch]
+        text = _percentiles(stretch)
+        if got := _services(self._result, case).get(team.system):
+            text += f" = {got.p50:.3f}x, {got.p99:.3f}x; trainer {got.speed:.1%}, of the rest {_kept(case, got)}"
+        if stretch["warm_up_us"]:
+            text += f"; worst in the warm-up {max(stretch['warm_up_us'])} us"
+        self._session.progress(f"{team.system} {case.name}: {text}")
 
 
-def _services(result: Json, server: str, trainer: str) -> dict[str, Service]:
+def _percentiles(stretch: Json) -> str:
+    return ", ".join(f"p{percent} {percentile(stretch['latencies_us'], percent)} us" for percent in (50, 90, 99))
+
+
+def _kept(case: Case, got: Service) -> str:
+    return "-" if case.server in NEVER_RESTING else f"{got.kept:.1%}"
+
+
+def _services(result: Json, case: Case) -> dict[str, Service]:
     services = {}
     for name, system in SYSTEMS.items():
-        stretches = result.get("beside", {}).get(f"{name} {server} {trainer}")
-        alone = result.get("servers_alone", {}).get(f"{system.baseline} {server}")
-        rate = result.get("trainers_alone", {}).get(f"{system.baseline} {trainer}")
+        stretches = result.get("beside", {}).get(f"{name} {(case if system.cugate else case.without_cugate()).key}")
+        alone = result.get("servers_alone", {}).get(f"{system.baseline} {case.server}")
+        rate = result.get("trainers_alone", {}).get(f"{system.baseline} {case.trainer}")
         if stretches and alone and rate:
             services[name] = service(stretches, alone, statistics.mean(rate))
     return services
 
 
-def _targets(case: str, server: str, services: dict[str, Service]) -> Iterator[Target]:
-    rivals = {name: rival for name, rival in services.items() if not SYSTEMS[name].cugate}
-    for name in ("cugate", "cugate-mps"):
-        ours, under_mps, label = services.get(name), SYSTEMS[name].mps, f"{case}, {name}"
-        p50, p99 = (ours.p50, ours.p99 if ours.sound_p99 else None) if ours else (None, None)
-        yield Target(f"{label}: p50", p50, "{:.3f}x", high=_P50_LIMITS[server][under_mps])
-        if server in _P99_LIMITS:
-            yield Target(f"{label}: p99", p99, "{:.3f}x", high=_P99_LIMITS[server][under_mps])
-        best_p50 = min((rival.p50 for rival in rivals.values()), default=None)
-        best_p99 = min((rival.p99 for rival in rivals.values() if rival.sound_p99), default=None)
-        for figure, value, best in [("p50", p50, best_p50), ("p99", p99, best_p99)]:
-            against = " and ".join(rivals) or "the others"
-            yield Target(f"{label}: {figure} against {against}", best and value, "{:.3f}x", high=best)
-        yield Target(f"{label}: trainer's share of the rest", ours.kept if ours else None, "{:.1%}", low=_KEPT_AT_LEAST)
+def _latency(got: Service | None, figure: str) -> float | None:
+    if not got:
+        return None
+    return got.p50 if figure == "p50" else got.p99 if got.sound_p99 else None
+
+
+def _targets(label: str, limits: Limits, ours: Service | None, rivals: dict[str, Service]) -> Iterator[Target]:
+    for figure, limit in [("p50", limits.p50), ("p99", limits.p99)]:
+        if limit:
+            value = _latency(ours, figure)
+            yield Target(f"{label}: {figure}", value, "{:.3f}x", high=limit)
+            # No system slows the copier, so only noise would say which is best.
+            if not limits.speed or limits.p99:
+                best = min(filter(None, (_latency(rival, figure) for rival in rivals.values())), default=None)
+                against = " and ".join(rivals) or "the others"
+                yield Target(f"{label}: {figure} against {against}", best and value, "{:.3f}x", high=best)
+    if limits.kept:
+        yield Target(f"{label}: trainer's share of the rest", ours.kept if ours else None, "{:.1%}", low=limits.kept)
+    if limits.speed:
+        yield Target(f"{label}: trainer's speed", ours.speed if ours else None, "{:.1%}", low=limits.speed)
+
+
+def _against_other_build(case: Case, services: dict[str, Service]) -> Iterator[Target]:
+    for figure, noise in _NOISE.items():
+        if theirs := _latency(services.get("against"), figure):
+            label = f"{case.label}, cugate: {figure} against the other build"
+            yield Target(label, _latency(services.get("cugate"), figure), "{:.3f}x", high=theirs * noise)
 
 
 def _alone(result: Json) -> list[Table]:
@@ -147,20 +187,25 @@ def _alone(result: Json) -> list[Table]:
 def report(result: Json) -> Report:
     table = Table(
         "A server beside a trainer",
-        "The decoder's latency is the time between two tokens. The last two columns are the trainer's speed as a share"
-        " of its speed alone, and as a share of the time that the server leaves.",
+        "The latency of the decoder and of generate is the time between two tokens. The last two columns are the"
+        " trainers' speed as a share of one's speed alone, and as a share of the time that the server leaves. An outsider"
+        " is a program without cugate; the rows of time-slicing and MPS beside one repeat those without.",
         ["case", "system", "samples", "p50 ms", "p99 ms", "p50", "p99", "trainer", "of the rest"],
     )
     made = Report([table, *_alone(result)])
     groups: dict[str, list[Bar]] = {}
-    for server, trainer in ((server, trainer) for server in SERVERS for trainer in TRAINERS):
-        case, services = f"{SERVERS[server]}, {TRAINERS[trainer]}", _services(result, server, trainer)
+    for case in CASES.values():
+        services = _services(result, case)
+        if case.company == "idle" and not any(SYSTEMS[name].cugate for name in services):
+            services = {}
         for name, got in services.items():
-            table.rows.append([case, name, *got.cells(), f"{got.speed:.1%}", f"{got.kept:.1%}"])
+            table.rows.append([case.label, name, *got.cells(), f"{got.speed:.1%}", _kept(case, got)])
             caption = f"{got.p50:.2f}x, {got.p99:.2f}x; trainer at {got.speed:.0%}"
-            groups.setdefault(case, []).append(Bar(name, got.p50, got.p99, caption))
-        if trainer != "unsynced":
-            made.targets += _targets(case, server, services)
+            groups.setdefault(case.label, []).append(Bar(name, got.p50, got.p99, caption))
+        rivals = {name: rival for name, rival in services.items() if not SYSTEMS[name].cugate}
+        for name, limits in [("cugate", case.limits), ("cugate-mps", case.under_mps)]:
+            made.targets += _targets(f"{case.label}, {name}", limits, services.get(name), rivals)
+        made.targets += _against_other_build(case, services)
     if groups:
         made.charts["latency.svg"] = latency_chart(groups)
     return made

@@ -16,6 +16,8 @@ _FIGURES = {
     "resident_mib": ("host memory", "{:.1f} MiB", 10),
     "idle_cores": ("share of a core when idle", "{:.2%}", 0.005),
 }
+# How far a figure may lie over that of the build named by `--against`. Two runs of one build differ by about this.
+_NOISE = {"launch_us": 0.05, "round_trip_us": 0.15, "start_ms": 3}
 
 
 def measure(session: Session, result: Json) -> None:
@@ -24,24 +26,30 @@ def measure(session: Session, result: Json) -> None:
     # Without a context somewhere the driver may set the card up anew for each run, which would drown the figure.
     session.spinner("keeper")
     compiler.finish(90)
-    for index, system in in_turn(["plain", "cugate"], 4 if session.options.quick else 8):
-        gate = Gate("overhead", preload=True) if system == "cugate" else None
+    systems = ["plain", "cugate", *(["against"] if "against" in session.options.systems else [])]
+    for index, system in in_turn(systems, 4 if session.options.quick else 8):
+        gate = None if system == "plain" else Gate("overhead", preload=True, against=system == "against")
         # The first pair also reads the files into the cache, so it times the idling and not the start.
         idle_seconds = "2" if index == 0 else "0"
         started = time.monotonic()
         (run,) = session.start(f"overhead-{system}", [str(program), idle_seconds], gate).finish()
         ready = run.pop("ready")
-        result[system].append(run | ({"start_ms": (ready - started) * 1000} if index else {}))
+        result.setdefault(system, []).append(run | ({"start_ms": (ready - started) * 1000} if index else {}))
 
 
 def report(result: Json) -> Report:
     note = "A driver-API program, run in turn without and with the preload. Median and range over the runs."
     made = Report([Table("One program alone", note, ["figure", "without cugate", "with cugate", "added"])])
     for key, (name, form, limit) in _FIGURES.items():
-        plain, gated = ([run[key] for run in result.get(system, []) if key in run] for system in ("plain", "cugate"))
+        plain, gated, other = (
+            [run[key] for run in result.get(system, []) if key in run] for system in ("plain", "cugate", "against")
+        )
         added = [after - before for before, after in zip(plain, gated, strict=False)]
         if added:
             made.tables[0].rows.append([name, *(ranged(values, form) for values in (plain, gated, added))])
         if limit:
             made.targets.append(Target(f"alone, added: {name}", middle(added), form, high=limit))
+        if other and key in _NOISE:
+            over = middle([ours - theirs for ours, theirs in zip(gated, other, strict=False)])
+            made.targets.append(Target(f"alone, over the other build: {name}", over, form, high=_NOISE[key]))
     return made

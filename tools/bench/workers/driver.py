@@ -1,12 +1,14 @@
 """Just enough of the CUDA driver API, through ctypes. It starts in milliseconds where a framework takes seconds."""
 
 import ctypes
+import functools
 from collections.abc import Callable
 from ctypes import byref, c_int, c_uint64, c_void_p
 
 from tools.bench.child import Json
 
-_MPS_ENABLED = 133
+_MULTIPROCESSORS, _THREADS_EACH, _MPS_ENABLED = 16, 39, 133
+_FILL_BLOCK = 512
 _OUT_OF_MEMORY = 2
 
 # Counts only the time that it is resident, so that a kernel which loses the GPU midway still does all its work.
@@ -37,6 +39,11 @@ again:
   ret;
 }
 """
+# The same in the first warp of each block, while the block's other threads wait and keep their places.
+FILL = SPIN.replace(
+    "  ld.param.u64 wanted,",
+    "  .reg .u32 thread;\n  mov.u32 thread, %tid.x;\n  setp.ge.u32 p, thread, 32;\n  @p bra done;\n  ld.param.u64 wanted,",
+).replace("  ret;", "done:\n  barrier.sync 0;\n  ret;")
 
 
 class OutOfMemory(RuntimeError):
@@ -46,7 +53,7 @@ class OutOfMemory(RuntimeError):
 class Driver:
     def __init__(self) -> None:
         self._library = ctypes.CDLL("libcuda.so.1")
-        self._kernels: dict[int, c_void_p] = {}
+        self._kernels: dict[tuple[int, bool], c_void_p] = {}
         self.call("cuInit", 0)
 
     def call(self, name: str, *arguments: object) -> None:
@@ -72,15 +79,24 @@ class Driver:
         cuda = f"{version.value // 1000}.{version.value % 1000 // 10}"
         return {"gpu": name.value.decode(), "cuda": cuda, "mps": bool(mps.value)}
 
-    def kernel(self, us: int) -> c_void_p:
+    def kernel(self, us: int, fill: bool = False) -> c_void_p:
         """One kernel for each length, as in a real program: cugate learns how long each kernel takes."""
-        if us not in self._kernels:
+        if (us, fill) not in self._kernels:
             name = f"spin_{us}"
-            module = self.handle("cuModuleLoadData", SPIN.replace("NAME", name).encode())
-            self._kernels[us] = self.handle("cuModuleGetFunction", module, name.encode())
-        return self._kernels[us]
+            module = self.handle("cuModuleLoadData", (FILL if fill else SPIN).replace("NAME", name).encode())
+            self._kernels[us, fill] = self.handle("cuModuleGetFunction", module, name.encode())
+        return self._kernels[us, fill]
 
-    def spin(self, stream: c_void_p, us: int, stamps: int = 0) -> None:
+    def spin(self, stream: c_void_p, us: int, stamps: int = 0, fill: bool = False) -> None:
+        """With `fill` it takes every thread of the GPU, so that under MPS too nothing runs beside it."""
         values = (c_uint64 * 2)(us * 1000, stamps)
         parameters = (c_void_p * 2)(ctypes.addressof(values), ctypes.addressof(values) + 8)
-        self.call("cuLaunchKernel", self.kernel(us), 1, 1, 1, 1, 1, 1, 0, stream, parameters, None)
+        grid, block = (self._blocks_that_fit, _FILL_BLOCK) if fill else (1, 1)
+        self.call("cuLaunchKernel", self.kernel(us, fill), grid, 1, 1, block, 1, 1, 0, stream, parameters, None)
+
+    @functools.cached_property
+    def _blocks_that_fit(self) -> int:
+        multiprocessors, threads = c_int(), c_int()
+        self.call("cuDeviceGetAttribute", byref(multiprocessors), _MULTIPROCESSORS, 0)
+        self.call("cuDeviceGetAttribute", byref(threads), _THREADS_EACH, 0)
+        return multiprocessors.value * (threads.value // _FILL_BLOCK)

@@ -34,6 +34,17 @@ def settle() -> None:
     gc.freeze()
 
 
+def upload(size: int) -> Step:
+    """An asynchronous copy from pinned memory, on the current stream."""
+    source = torch.empty(size, dtype=torch.uint8, device="cpu", pin_memory=True)
+    target = torch.empty(size, dtype=torch.uint8, device="cuda")
+    return lambda: target.copy_(source, non_blocking=True)
+
+
+def in_order(*steps: Step) -> Step:
+    return lambda: [step() for step in steps]
+
+
 def as_graph(step: Step) -> Step:
     side = torch.cuda.Stream()
     torch.cuda.synchronize()

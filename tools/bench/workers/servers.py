@@ -1,21 +1,28 @@
-"""The latency-critical programs. Each request, or each token, is one CUDA graph and one synchronisation."""
+"""The latency-critical programs. In most, a request or a token is one CUDA graph and one synchronisation."""
 # mypy: disable-error-code="import-not-found, import-untyped"
 
+import functools
 import itertools
 import random
 import time
+import types
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import nn
 
 from tools.bench.child import Json
+from tools.bench.systems import NEVER_RESTING
 from tools.bench.workers import pytorch
-from tools.bench.workers.protocol import obey
+from tools.bench.workers.protocol import build_each, obey, stand_by
 from tools.bench.workers.pytorch import Step
 
 _GAP_SECONDS = (0.004, 0.026)
 _INTERVALS_A_REPLY = 16
+_GENERATED = 33
+# Answers one request. Gives the moment at which it began, and those at which the answer or each of its tokens came.
+Request = Callable[[], list[float]]
 
 
 def encoder() -> Step:
@@ -62,48 +69,109 @@ def decoder() -> Step:
     return step
 
 
+def generate() -> Request:
+    """transformers' own loop on a Llama of 1.2 billion parameters. Its Python leaves the GPU idle most of the time."""
+    from torch.nn.attention import SDPBackend, sdpa_kernel
+    from transformers import LlamaConfig, LlamaForCausalLM
+
+    shape = {"hidden_size": 2048, "intermediate_size": 8192, "num_hidden_layers": 16, "vocab_size": 128256}
+    config = LlamaConfig(**shape, num_attention_heads=32, num_key_value_heads=8, tie_word_embeddings=True)
+    model = LlamaForCausalLM(config).to(torch.bfloat16).eval()
+    prompt = torch.randint(3, 30000, (1, 64))
+    mask = torch.ones_like(prompt)
+    options = {"min_new_tokens": _GENERATED, "max_new_tokens": _GENERATED, "do_sample": False, "pad_token_id": 0}
+
+    def request() -> list[float]:
+        # A streamer is given the prompt, and then each token once it is on the host.
+        marks: list[float] = []
+        streamer = types.SimpleNamespace(put=lambda _tokens: marks.append(time.monotonic()), end=lambda: None)
+        # cuDNN's attention would be compiled anew for each length, which only makes loading slow.
+        with sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]):
+            model.generate(prompt, attention_mask=mask, streamer=streamer, **options)
+        assert len(marks) == 1 + _GENERATED, f"the streamer was called {len(marks)} times"
+        return marks
+
+    return request
+
+
+def timed(step: Step, count: int = 1) -> Request:
+    def request() -> list[float]:
+        marks = [time.monotonic()]
+        for _ in range(count):
+            step()
+            pytorch.synchronize()
+            marks.append(time.monotonic())
+        return marks
+
+    return request
+
+
+@functools.cache
+def graph_of(name: str) -> Step:
+    with torch.device("cuda"):
+        step = {"encoder": encoder, "resnet": resnet, "decoder": decoder}[name]()
+    return pytorch.as_graph(step)
+
+
+def build(name: str) -> Request:
+    if name == "generate":
+        with torch.device("cuda"):
+            return generate()
+    if name == "uploading":
+        return timed(pytorch.in_order(pytorch.upload(4 << 20), graph_of("encoder")))
+    if name == "copier":
+        counter = torch.zeros(1, device="cuda")
+        return timed(pytorch.in_order(pytorch.upload(1 << 30), lambda: counter.add_(1)))
+    return timed(graph_of(name), 1 + _INTERVALS_A_REPLY if name == "decoder" else 1)
+
+
 class Servers:
     def __init__(self) -> None:
         pytorch.begin()
         torch.set_grad_enabled(False)
         torch.cuda.set_stream(torch.cuda.Stream())
-        self._graphs: dict[str, Step] = {}
+        self._requests: dict[str, Request] = {}
 
     def describe(self) -> Json:
         return pytorch.describe()
 
-    def load(self, names: list[str]) -> Json:
-        for name in names:
-            with torch.device("cuda"):
-                step = {"encoder": encoder, "resnet": resnet, "decoder": decoder}[name]()
-            self._graphs[name] = pytorch.as_graph(step)
-            self._request(name)
+    def load(self, names: list[str], go_on: bool = False) -> Json:
+        answer = build_each(names, self._build, go_on)
         pytorch.settle()
-        return {}
+        return answer
 
-    def serve(self, name: str, samples: int, seed: int = 0, gap_scale: float = 1) -> Json:
-        """Latencies are those of requests, or for the decoder the times between two tokens of one reply."""
-        gaps = random.Random(seed)
+    def serve(self, name: str, samples: int, seed: int = 0, gap_scale: float = 1, warm_up: float = 0) -> Json:
+        """Latencies are those of requests, or the times between two tokens of one reply.
+
+        Those of the first `warm_up` seconds are given apart, and count in nothing else.
+        """
+        request, gaps = self._requests[name], random.Random(seed)
+
+        def answer(latencies: list[float]) -> float:
+            if name not in NEVER_RESTING:
+                time.sleep(gaps.uniform(*_GAP_SECONDS) * gap_scale)
+            marks = request()
+            latencies += [b - a for a, b in itertools.pairwise(marks[1:] if len(marks) > 2 else marks)]
+            return marks[-1] - marks[0]
+
+        early: list[float] = []
         latencies: list[float] = []
-        busy, requests = 0.0, 0
-        self._request(name)  # another model has had the caches
-        start = time.monotonic()
+        began = time.monotonic()
+        request()  # another model has had the caches
+        while time.monotonic() < began + warm_up:
+            answer(early)
+        gaps.seed(seed)
+        start, busy = time.monotonic(), []
         while len(latencies) < samples:
-            time.sleep(gaps.uniform(*_GAP_SECONDS) * gap_scale)
-            marks = self._request(name)
-            busy += marks[-1] - marks[0]
-            requests += 1
-            latencies += [b - a for a, b in itertools.pairwise(marks[1:] if name == "decoder" else marks)]
-        return {"start": start, "end": time.monotonic(), "latencies": latencies, "busy": busy, "requests": requests}
+            busy.append(answer(latencies))
+        times = {"start": start, "end": time.monotonic(), "busy": sum(busy)}
+        return {**times, "latencies": latencies, "warm_up": early, "requests": len(busy)}
 
-    def _request(self, name: str) -> list[float]:
-        marks = [time.monotonic()]
-        for _ in range(1 + _INTERVALS_A_REPLY if name == "decoder" else 1):
-            self._graphs[name]()
-            pytorch.synchronize()
-            marks.append(time.monotonic())
-        return marks
+    def _build(self, name: str) -> None:
+        self._requests[name] = build(name)
+        self._requests[name]()
 
 
 if __name__ == "__main__":
+    stand_by()
     obey(Servers())

@@ -43,11 +43,27 @@ class Spinner:
         self._driver.call("cuMemcpyDtoH_v2", stamps, self._stamps, c_size_t(16 * count))
         return {"done": done, "kernels": list(zip(stamps[::2], stamps[1::2], strict=True))}
 
-    def train(self, kernels_us: list[int]) -> Json:
+    def prepare(self, kernels_us: list[int], fill: bool = False) -> Json:
+        """Compiles the kernels of a later `train`."""
+        for us in kernels_us:
+            self._driver.kernel(us, fill)
+        return {}
+
+    def train(self, kernels_us: list[int], fill: bool = False, announce_first: bool = False) -> Json:
         def step() -> None:
             for us in kernels_us:
-                self._driver.spin(self._stream, us)
+                self._driver.spin(self._stream, us, fill=fill)
             self._synchronize()
+
+        return repeat(step, announce_first)
+
+    def serve(self, us: int, rest: float) -> Json:
+        """One kernel that fills the GPU, then a rest of that many seconds, until `stop`."""
+
+        def step() -> None:
+            self._driver.spin(self._stream, us, fill=True)
+            self._synchronize()
+            interrupted(rest)
 
         return repeat(step)
 

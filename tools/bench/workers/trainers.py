@@ -1,8 +1,9 @@
-"""The batch programs: ResNet-50 in three styles, a job that fills the GPU, and one that mostly waits for its CPU."""
+"""The batch programs: ResNet-50 in four styles, two jobs that fill the GPU, and one that mostly waits for its CPU."""
 # mypy: disable-error-code="import-not-found, import-untyped"
 
 import functools
 import time
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -10,7 +11,7 @@ from torch import nn
 
 from tools.bench.child import Json
 from tools.bench.workers import pytorch
-from tools.bench.workers.protocol import obey, repeat
+from tools.bench.workers.protocol import build_each, obey, repeat, stand_by
 from tools.bench.workers.pytorch import Step
 
 
@@ -40,10 +41,18 @@ def perceptron(width: int, depth: int, batch: int) -> Step:
     return training(nn.Sequential(*layers), torch.randn(batch, width), width)
 
 
-_JOBS = {
+def product() -> Step:
+    """One kernel, which takes about 74 ms on an H100."""
+    left, right, result = (torch.randn(12288, 12288) for _ in range(3))
+    return lambda: torch.mm(left, right, out=result)
+
+
+_JOBS: dict[str, Callable[[], Step]] = {
     "eager": lambda: resnet(192),
     "unsynced": lambda: resnet(192),
     "graph": lambda: resnet(128),
+    "uploading": lambda: pytorch.in_order(pytorch.upload(1 << 30), resnet(192)),
+    "long": product,
     "gpu-bound": lambda: perceptron(4096, 8, 8192),
     "launch-bound": lambda: perceptron(128, 8, 32),
 }
@@ -57,16 +66,11 @@ class Trainers:
     def describe(self) -> Json:
         return pytorch.describe()
 
-    def load(self, names: list[str]) -> Json:
+    def load(self, names: list[str], go_on: bool = False) -> Json:
         # Capture empties PyTorch's cache, so the graph goes before the jobs that warm it.
-        for name in sorted(names, key=lambda name: name != "graph"):
-            with torch.device("cuda"):
-                step = _JOBS[name]()
-            self._steps[name] = pytorch.as_graph(step) if name == "graph" else step
-            for _ in range(3):
-                self._steps[name]()
+        answer = build_each(sorted(names, key=lambda name: name != "graph"), self._build, go_on)
         pytorch.settle()
-        return {}
+        return answer
 
     def train(self, name: str) -> Json:
         """Runs until `stop`, and gives the moments at which its steps ended on the GPU."""
@@ -86,6 +90,13 @@ class Trainers:
         on_gpu = (event for event in profile.events() if event.device_type == torch.autograd.DeviceType.CUDA)
         kernels = [event for event in on_gpu if not event.name.startswith(("Memcpy", "Memset", "Optimizer"))]
         return {"kernels": [(event.name, event.time_range.elapsed_us()) for event in kernels]}
+
+    def _build(self, name: str) -> None:
+        with torch.device("cuda"):
+            step = _JOBS[name]()
+        self._steps[name] = pytorch.as_graph(step) if name == "graph" else step
+        for _ in range(3):
+            self._steps[name]()
 
     def _train_unsynced(self, name: str) -> Json:
         events = []
@@ -107,4 +118,5 @@ class Trainers:
 
 
 if __name__ == "__main__":
+    stand_by()
     obey(Trainers())
