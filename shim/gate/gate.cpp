@@ -10,6 +10,7 @@ void write_demand(board::Demand& demand, const config::ProcessSettings& settings
   const std::uint64_t group = settings.group.empty() ? 0 : board::hash(settings.group);
   demand.priority = settings.priority;
   demand.weight = std::lround(settings.weight * 1000);
+  demand.min_share = std::lround(settings.min_share.value_or(0) * whole_share);
   demand.max_share = std::lround(settings.max_share * whole_share);
   demand.group = group;
   demand.job = group != 0 ? group : process_key;
