@@ -85,6 +85,14 @@ std::string Weight::show(const double& value) { return format_number(value); }
 double Share::read(const Value& value, const Context&) { return parse_percentage(value.scalar()); }
 std::string Share::show(const double& value) { return toml_string(format_percentage(value)); }
 
+// A guarantee of 0% is none, where a cap of 0% would be a mistake.
+std::optional<double> MinShare::read(const Value& value, const Context& context) {
+  const std::string_view text = trimmed(value.scalar());
+  const bool is_zero = text.starts_with('0') && text.ends_with('%') && text.find_first_not_of("0. ") == text.size() - 1;
+  return is_zero ? std::nullopt : Optional<Share>::read(value, context);
+}
+std::string MinShare::show(const std::optional<double>& value) { return Optional<Share>::show(value); }
+
 Amount Memory::read(const Value& value, const Context&) { return parse_amount(value.scalar()); }
 std::string Memory::show(const Amount& value) { return toml_string(format_amount(value)); }
 

@@ -30,6 +30,7 @@ CUGATE_CODEC(Threads, int);
 CUGATE_CODEC(Priority, int);
 CUGATE_CODEC(Weight, double);
 CUGATE_CODEC(Share, double);
+CUGATE_CODEC(MinShare, std::optional<double>);
 CUGATE_CODEC(Memory, Amount);
 CUGATE_CODEC(Level, LogLevel);
 CUGATE_CODEC(Path, std::string);

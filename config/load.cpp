@@ -108,8 +108,13 @@ void require_order(const Settings& settings, const std::string& lesser_key, cons
               "); lower the first or raise the second");
 }
 
-void check_reserve(const Settings& settings) {
+// What a process is guaranteed must fit under its caps.
+void check_guarantees(const Settings& settings) {
   const ProcessSettings& process = settings.process;
+  if (process.min_share) {
+    require_order(settings, "min_share", {.fraction = *process.min_share}, "max_share",
+                  {.fraction = process.max_share});
+  }
   if (!process.memory_reserve || !process.memory_limit) return;
   require_order(settings, "memory_reserve", *process.memory_reserve, "memory_limit", *process.memory_limit);
 }
@@ -119,7 +124,7 @@ void check_profiles(const std::vector<Profile>& profiles, const Sources& sources
   for (const Profile& profile : profiles) {
     Settings alone;
     for (const Assignment& assignment : profile.assignments) assignment.apply(alone, sources);
-    check_reserve(alone);
+    check_guarantees(alone);
   }
 }
 
@@ -173,7 +178,7 @@ Settings load(const Sources& sources) {
     for (const Assignment& assignment : profile->assignments) assignment.apply(settings, sources);
   }
   apply_environment(settings, sources);
-  check_reserve(settings);
+  check_guarantees(settings);
   return settings;
 }
 

@@ -58,6 +58,7 @@ bool LiveSettings::reload(log::Log& log) {
 void LiveSettings::take_overrides(const Overrides& overrides, log::Log& log) {
   priority_ = overrides.priority.load();
   weight_ = overrides.weight.load();
+  min_share_ = overrides.min_share.load();
   max_share_ = overrides.max_share.load();
   memory_limit_ = overrides.memory_limit.load();
   combine(log, "changed by cugate set");
@@ -77,6 +78,14 @@ void LiveSettings::combine(log::Log& log, std::string_view message) {
     process.priority = static_cast<int>(std::clamp<std::int64_t>(priority_, -100, 100));
   if (is_set(weight_, "weight")) process.weight = thousandths(weight_, INT32_MAX);
   if (is_set(max_share_, "max_share")) process.max_share = thousandths(max_share_, 1000);
+  if (is_set(min_share_, "min_share")) {
+    process.min_share = min_share_ > 0 ? std::optional(thousandths(min_share_, 1000)) : std::nullopt;
+  }
+  // Each source was checked alone, but an edit of the files can cross what `cugate set` gave. The cap wins.
+  if (process.min_share.value_or(0) > process.max_share) {
+    process.min_share = process.max_share;
+    settings->origins["min_share"].where += ", lowered to max_share";
+  }
   if (is_set(memory_limit_, "memory_limit")) {
     process.memory_limit.reset();
     if (memory_limit_ > 0) process.memory_limit = config::Amount{.bytes = {static_cast<std::uint64_t>(memory_limit_)}};
@@ -95,6 +104,7 @@ void write_overrides(Overrides& overrides, const config::Settings& settings) {
   const config::ProcessSettings& process = settings.process;
   if (is_set("priority")) overrides.priority = process.priority;
   if (is_set("weight")) overrides.weight = std::lround(process.weight * 1000);
+  if (is_set("min_share")) overrides.min_share = std::lround(process.min_share.value_or(0) * 1000);
   if (is_set("max_share")) overrides.max_share = std::lround(process.max_share * 1000);
   if (is_set("memory_limit")) {
     overrides.memory_limit = static_cast<std::int64_t>(process.memory_limit.value_or(config::Amount{}).bytes.count);

@@ -30,7 +30,8 @@ class LiveSettings {
   config::Settings loaded_;
   config::Fingerprint loaded_files_, seen_files_;
   std::int64_t priority_ = board::Overrides::unset, weight_ = board::Overrides::unset,
-               max_share_ = board::Overrides::unset, memory_limit_ = board::Overrides::unset;
+               min_share_ = board::Overrides::unset, max_share_ = board::Overrides::unset,
+               memory_limit_ = board::Overrides::unset;
   SharedSettings current_;
 };
 

@@ -68,6 +68,24 @@ def test_set_beats_the_environment_and_outlasts_an_edit(world):
     assert member(world, trainer)["priority"] == 90
 
 
+def test_an_edit_changes_min_share_and_time_slices(world):
+    world.config("")
+    puppet = ready(world)
+    assert member(world, puppet)["min_share"] == 0 and "time slices" not in world.cugate("status").stdout
+    world.config('gate.time_slices = false\ndefaults.min_share = "25%"')
+    until(lambda: member(world, puppet)["min_share"] == 0.25)
+    until(lambda: ", no time slices;" in world.cugate("status").stdout)
+    assert json.loads(world.cugate("status", "--json").stdout)["gpus"][0]["time_slices"] is False
+
+
+def test_the_flags_for_shares_reach_the_board(world):
+    flags = ["--min-share", "12.5%", "--max-share", "60%", "--weight", "3", "--group", "sweep"]
+    found = member(world, ready(world, preload=False, prefix=[BUILD / "bin/cugate", "run", *flags, "--"]))
+    assert [found[key] for key in ("min_share", "max_share", "weight", "group")] == [0.125, 0.6, 3, "sweep"]
+    done = world.cugate("run", "--min-share", "70%", "--max-share", "60%", "--", "true")
+    assert done.returncode == 2 and "--min-share: min_share (70%) is above max_share (60%, --max-share)" in done.stderr
+
+
 def test_a_swapped_symlink_reaches_a_program_that_run_started(world):
     """As Kubernetes updates a ConfigMap. The file is as Notepad saves it."""
     mount = world.path / "mount"

@@ -93,6 +93,9 @@ WORDINGS = [
         "settings changed: weight = 3 (cugate set)",
     ),
     ("config", {"message": "kept the settings", "error": "f:2: wrong"}, "kept the settings: f:2: wrong"),
+    ("slices", {"compute_us": 250, "copy_us": 128, "reason": "r"}, "250 us for kernels, 128 us for copies: r"),
+    ("slices", {"compute_us": 10000, "copy_us": 0}, "10 ms for kernels, the driver's own for copies"),
+    ("slices", {"compute_us": 0, "copy_us": 0, "reason": "alone"}, "the driver's own: alone"),
     ("warning", {"message": "no pause points"}, "no pause points"),
     (
         "pressure",

@@ -58,6 +58,8 @@ def test_each_command_and_flag_is_completed(world):
     [
         ("run --priority ", ["low", "normal", "high"]),
         ("run --priority=h", ["--priority=high"]),
+        ("run --min", ["--min-share"]),
+        ("run --min-share 25% ", "program"),
         ("run --priority low --sim", ["--simulate"]),
         ("run --config ", "files"),
         ("run --simulate ", "program"),
@@ -69,7 +71,7 @@ def test_each_command_and_flag_is_completed(world):
         ("log --event oom,wai", ["oom,wait"]),
         ("log --since ", []),
         ("report -o ", "files"),
-        ("set 1 weight=2 m", ["max_share=", "memory_limit="]),
+        ("set 1 weight=2 m", ["min_share=", "max_share=", "memory_limit="]),
     ],
 )
 def test_values_are_completed(world, line, expected):

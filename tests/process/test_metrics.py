@@ -4,6 +4,7 @@ import re
 import shutil
 
 import pytest
+from gating import member
 from harness import BUILD, TIMEOUT, GiB, until
 
 
@@ -33,6 +34,19 @@ def test_figures_and_awkward_labels(world):
     assert samples(text, "gpu_memory_unmanaged_bytes") == [GiB]
     assert samples(text, "gpu_unmanaged_processes") == [1]
     assert sum(samples(text, "gpu_processes")) == 1
+
+
+def test_min_share_and_gpu_time_are_those_of_status(world):
+    puppet = world.start(CUGATE_MIN_SHARE="25%")
+    puppet("cu.context(); cu.spin(1000, times=20); cu.sync()")
+    text = world.cugate("metrics").stdout
+    assert samples(text, "process_min_share_ratio") == [0.25]
+    assert "# TYPE cugate_process_gpu_seconds_total counter\n" in text
+
+    def seconds():
+        return samples(world.cugate("metrics").stdout, "process_gpu_seconds_total")
+
+    until(lambda: seconds() == [pytest.approx(member(world, puppet)["gpu_us"] / 1e6)])
 
 
 def test_a_file_is_kept_fresh_by_replacing_it(world):

@@ -77,7 +77,7 @@ def test_the_variables_and_flags_are_the_programs(world):
     section = REFERENCE.split("## Environment\n")[1]
     assert set(re.findall(r'"(CUGATE_[A-Z_]*[A-Z])"', source)) == set(re.findall(r"`(CUGATE_\w+)`", section))
     world.config('[[profile]]\nname = "50"')
-    values = {"--config": world.config_path, "--profile": 50, "--priority": 50}
+    values = {"--config": world.config_path, "--profile": 50, "--priority": 50, "--weight": 50}
     flags = {code(flag)[0]: code(name)[0] for name, flag, _ in rows(REFERENCE, "Environment") if flag}
     assert set(flags) == set(re.findall(r"(--[\w-]+) [A-Z]{4}", world.cugate("run", "--help").stdout))
     for flag, name in flags.items():

@@ -23,6 +23,34 @@ def test_changes_are_in_force_on_return_and_default_undoes_them(world):
     until(lambda: "weight = 2.5" in world.cugate("log", "--event", "config").stdout)
 
 
+def test_min_share_is_given_lifted_and_taken_back(world):
+    world.env["CUGATE_SIM_GPUS"] = "2"
+    puppet = ready(world, CUGATE_MIN_SHARE="10%")
+    for value, share in [("25%", 0.25), ("none", 0), ("default", 0.1), ("0%", 0), ("30%", 0.3)]:
+        assert world.cugate("set", puppet.pid, f"min_share={value}").returncode == 0
+        assert on_each_gpu(world, puppet, "min_share") == [share]
+    puppet("cu.context(1); cu.spin(1)")
+    assert world.cugate("set", puppet.pid, "weight=2").returncode == 0
+    assert on_each_gpu(world, puppet, "min_share") == [0.3, 0.3]
+
+
+def test_min_share_never_passes_max_share(world):
+    puppet = ready(world, CUGATE_MIN_SHARE="20%", CUGATE_MAX_SHARE="30%")
+
+    def shares():
+        return [on_each_gpu(world, puppet, key)[0] for key in ("min_share", "max_share")]
+
+    for assignment, least, most in [("min_share=40%", 40, 30), ("max_share=10%", 20, 10)]:
+        result = world.cugate("set", puppet.pid, assignment)
+        assert result.returncode == 2 and f"min_share ({least}%) would be above max_share ({most}%)" in result.stderr
+    assert shares() == [0.2, 0.3]
+    assert world.cugate("set", puppet.pid, "min_share=40%", "max_share=50%").returncode == 0
+    assert shares() == [0.4, 0.5]
+    assert world.cugate("set", puppet.pid, "max_share=default").returncode == 0
+    assert shares() == [0.3, 0.3]
+    until(lambda: "lowered to max_share" in world.cugate("log", "--event", "config").stdout)
+
+
 def test_a_raised_priority_takes_the_gpu(world):
     world.config('[gate]\npermits = 1\nmax_wait = "1h"')
     holder, waiter, go = ready(world, CUGATE_PRIORITY="10"), ready(world), world.word()
@@ -48,6 +76,7 @@ def test_a_slot_names_the_process_on_all_its_gpus(world):
         ("priority=hihg", 'did you mean "high"'),
         ("wieght=2", 'did you mean "weight"'),
         ("max_share=0%", "above 0%"),
+        ("min_share=25", "not a percentage"),
         ("memory_limit=-1", "not an amount of memory"),
         ("priority", "KEY=VALUE"),
     ],

@@ -34,19 +34,22 @@ def test_no_board_and_no_driver_is_no_error(world):
 
 
 def test_gpus_without_a_board_show_the_configs_rules(world):
-    assert gpus(world)[0]["permits"] == "auto"
-    world.config('[gate]\npermits = 2\n[memory]\nthreshold = "75%"')
+    assert gpus(world)[0]["permits"] == "auto" and gpus(world)[0]["time_slices"] is True
+    world.config('[gate]\npermits = 2\ntime_slices = false\n[memory]\nthreshold = "75%"')
     found = gpus(world, CUGATE_SIM_GPUS=2)
     assert [(gpu["index"], gpu["permits"], gpu["memory_threshold"], gpu["processes"]) for gpu in found] == [
         (index, 2, 6 * GiB, []) for index in (0, 1)
     ]
+    assert (found[0]["time_slices"], found[0]["time_slices_seen"]) == (False, False)
 
 
 def test_a_process_is_listed_until_it_is_killed(world):
     world.config('[gate]\npermits = 1\n[[profile]]\nname = "serve"\npriority = "high"')
     puppet = world.start(CUGATE_PROFILE="serve")
     puppet("cu.context(); cu.spin(100, times=1200); cu.sync()")
-    reaches(world, puppet, name="serve.py", profile="serve", priority=50, state="idle", launches=1200)
+    reaches(
+        world, puppet, name="serve.py", profile="serve", priority=50, state="idle", launches=1200, time_slice_us=None
+    )
     assert gpus(world)[0]["permits"] == 1 and gpus(world)[0]["unmanaged"] == []
     assert {"serve.py", "serve", "high", "idle", "1,200"} <= set(row(world, puppet.pid))
     puppet.kill()

@@ -45,6 +45,10 @@ void add_setting(CLI::App& subcommand, SettingFlags& flags, const std::string& f
 void add_settings(CLI::App& subcommand, SettingFlags& flags) {
   add_setting(subcommand, flags, "--profile", "NAME", "The profile to use, in place of the first that matches");
   add_setting(subcommand, flags, "--priority", "LEVEL", "low, normal, high, or -100..100");
+  add_setting(subcommand, flags, "--weight", "NUMBER", "Its share of time among equal priorities; 1 by default");
+  add_setting(subcommand, flags, "--min-share", "SHARE", "GPU time that it gets whatever is above it, such as 25%");
+  add_setting(subcommand, flags, "--max-share", "SHARE", "The most GPU time that it may take, such as 30%");
+  add_setting(subcommand, flags, "--group", "NAME", "A group shares one permit, weight, max_share and memory limit");
   add_setting(subcommand, flags, "--memory-limit", "SIZE", "The most GPU memory it may use, such as 20GiB or 25%");
   add_setting(subcommand, flags, "--memory-reserve", "SIZE", "GPU memory to wait for, and to keep for it");
 }
@@ -164,9 +168,11 @@ void add_set(CLI::App& app) {
   CLI::App& subcommand = *app.add_subcommand("set", "Change a running process's priority, share or memory limit");
   SetOptions& options = options_for(subcommand, set);
   add_who(subcommand, options.who);
-  subcommand.add_option("CHANGE", options.assignments, "KEY=VALUE, for priority, weight, max_share or memory_limit")
+  subcommand
+      .add_option("CHANGE", options.assignments,
+                  "KEY=VALUE, for priority, weight, min_share, max_share or memory_limit")
       ->required();
-  subcommand.footer("The value 'default' undoes a change, and memory_limit=none lifts the limit.");
+  subcommand.footer("The value 'default' undoes a change, and 'none' lifts a min_share or a memory_limit.");
 }
 
 void add_evict(CLI::App& app) {

@@ -74,6 +74,17 @@ TEST_CASE_METHOD(Machine, "none takes a limit back") {
   CHECK_FALSE(with("defaults.memory_limit = '1G'").process.memory_limit);
 }
 
+TEST_CASE_METHOD(Machine, "none and 0% take a min_share back, and it may equal max_share") {
+  const std::string text = "[defaults]\nmin_share = '30%'\nmax_share = '30%'";
+  CHECK(with(text).process.min_share == 0.3);
+  for (const char* value : {"None", "0%", " 0.0 % "}) {
+    sources.environment["CUGATE_MIN_SHARE"] = value;
+    CHECK_FALSE(with(text).process.min_share);
+  }
+  sources.environment["CUGATE_MIN_SHARE"] = "0.5%";
+  CHECK(with(text).process.min_share == 0.005);
+}
+
 TEST_CASE_METHOD(Machine, "groups and labels follow the environment") {
   const std::string text = "defaults.group = 'job-$SLURM_JOB_ID/${STEP}x'";
   sources.environment["STEP"] = "2";

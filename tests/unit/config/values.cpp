@@ -17,6 +17,7 @@ constexpr const char* every_key = R"(
 permits = 3
 quantum = "1.5ms"
 preempt = false
+time_slices = false
 max_wait = "1m"
 [memory]
 threshold = "60GiB"
@@ -28,6 +29,7 @@ keep = "36h"
 [defaults]
 priority = -7
 weight = 2.5
+min_share = "12.5%"
 max_share = "30%"
 linger = 0
 group = "g"
@@ -88,12 +90,13 @@ TEST_CASE("formatting and then parsing gives the value back") {
 
 TEST_CASE_METHOD(Machine, "every key is read, and described in a form that reads back") {
   const Settings settings = with(every_key);
-  CHECK(settings.gate == GateSettings{3, 1500us, false, 1min});
+  CHECK(settings.gate == GateSettings{3, 1500us, false, false, 1min});
   CHECK(settings.memory == MemorySettings{{.bytes = {60ULL << 30}}, {.fraction = 0.125}});
   CHECK(settings.log == LogSettings{"/var/log/a \"b\"", LogLevel::debug, 36h});
   using Kind = StreamPriority::Kind;
   const ProcessSettings expected{-7,
                                  2.5,
+                                 0.125,
                                  0.3,
                                  0s,
                                  "g",
@@ -142,6 +145,11 @@ TEST_CASE_METHOD(Machine, "a mistake is told with its line and the way out") {
       {"[defaults]\nweight = nan", 2, "from 0.01 to 10000"},
       {"[defaults]\nweight = 1\nWeight = 2", 3, "set twice"},
       {"[defaults]\nmax_share = 30", 2, "percentage"},
+      {"[defaults]\nmax_share = '0%'", 2, "above 0%"},
+      {"[defaults]\nmin_share = 0.25", 2, "percentage"},
+      {"[defaults]\nmin_share = '0.0.%%'", 2, "percentage"},
+      {"[defaults]\nmax_share = '20%'\nmin_share = '25%'", 3, "min_share (25%) is above max_share (20%, "},
+      {"[[profile]]\nname = 'unused'\nmin_share = '2%'\nmax_share = '1%'", 3, "is above max_share"},
       {"[defaults]\nmemory_limit = -1", 2, "not an amount"},
       {"[defaults]\nmemory_limit = 4GiB", 2, R"(needs quotes, as in "4GiB")"},
       {"[defaults]\nevict_command = 'a b'", 2, "no shell"},

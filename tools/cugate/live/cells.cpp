@@ -18,7 +18,8 @@ Line heading(const Gpu& gpu) { return Line(gpu.title(), Tone::accent).add("  ").
 
 std::string rules(const Gpu& gpu) {
   return "permits " + (gpu.permits ? std::to_string(*gpu.permits) : "auto") + ", quantum " +
-         text::duration(gpu.quantum) + (gpu.preempt ? "" : ", no preemption");
+         text::duration(gpu.quantum) + (gpu.preempt ? "" : ", no preemption") +
+         (gpu.time_slices ? "" : ", no time slices");
 }
 
 Tone memory_tone(const Gpu& gpu) { return gpu.threshold > 0 && gpu.used > gpu.threshold ? Tone::bad : Tone::plain; }

@@ -14,16 +14,31 @@ using namespace std::chrono_literals;
 
 constexpr Duration patience = 5s;
 
-constexpr std::array<std::string_view, 4> keys{"priority", "weight", "max_share", "memory_limit"};
-constexpr std::array fields{&Overrides::priority, &Overrides::weight, &Overrides::max_share, &Overrides::memory_limit};
+constexpr std::array<std::string_view, 5> keys{"priority", "weight", "min_share", "max_share", "memory_limit"};
+constexpr std::array fields{&Overrides::priority, &Overrides::weight, &Overrides::min_share, &Overrides::max_share,
+                            &Overrides::memory_limit};
 
 std::int64_t thousandths(double value) { return std::max<std::int64_t>(1, std::llround(value * 1000)); }
 
 std::int64_t word_for(std::string_view key, const config::ProcessSettings& settings, const Gpu& gpu) {
   if (key == "priority") return settings.priority;
   if (key == "weight") return thousandths(settings.weight);
+  if (key == "min_share") return settings.min_share ? thousandths(*settings.min_share) : 0;
   if (key == "max_share") return thousandths(settings.max_share);
   return static_cast<std::int64_t>(settings.memory_limit.value_or(config::Amount{}).of({gpu.capacity}).count);
+}
+
+// Only the process knows what "default" comes to. If that crosses the two, it lowers its min_share.
+void check_shares(const std::vector<Change>& changes, const Place& place) {
+  std::int64_t least = std::llround(place.process->min_share * 1000), most = thousandths(place.process->max_share);
+  for (const Change& change : changes) {
+    if (change.field == &Overrides::min_share) least = change.word(*place.gpu);
+    if (change.field == &Overrides::max_share) most = change.word(*place.gpu);
+  }
+  if (most == Overrides::unset || least <= most) return;
+  const auto shown = [](std::int64_t word) { return config::format_percentage(static_cast<double>(word) / 1000); };
+  throw config::Error(place.process->title() + ": min_share (" + shown(least) + ") would be above max_share (" +
+                      shown(most) + "); lower the first or raise the second");
 }
 
 std::uint32_t request(const std::vector<Change>& changes, const Place& place) {
@@ -66,6 +81,7 @@ Change parse_change(std::string_view assignment) {
 }
 
 std::string apply(const std::vector<Change>& changes, const std::vector<Place>& places) {
+  for (const Place& place : places) check_shares(changes, place);
   std::vector<std::uint32_t> serials;
   serials.reserve(places.size());
   for (const Place& place : places) serials.push_back(request(changes, place));

@@ -14,11 +14,12 @@ struct Change {
   std::function<std::int64_t(const Gpu&)> word;
 };
 
-// KEY=VALUE as in a config file. "default" undoes an earlier change, and "none" lifts a memory_limit.
+// KEY=VALUE as in a config file. "default" undoes an earlier change, and "none" lifts a min_share or a memory_limit.
 // Throws config::Error.
 Change parse_change(std::string_view assignment);
 
-// Waits until the process has put them in force, and returns a line that says so. Throws std::runtime_error.
+// Waits until the process has put them in force, and returns a line that says so. Throws std::runtime_error, or
+// config::Error, having changed nothing, if they would put its min_share above its max_share.
 std::string apply(const std::vector<Change>& changes, const std::vector<Place>& places);
 
 }  // namespace cugate::live

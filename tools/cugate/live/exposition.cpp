@@ -33,8 +33,11 @@ constexpr Metric<Gpu> gpu_metrics[] = {
 constexpr Metric<Process> process_metrics[] = {
     {"process_priority", "Priority, from -100 to 100.", [](const Process& p) { return real(p.priority); }},
     {"process_weight", "Weight among equal priorities.", [](const Process& p) { return p.weight; }},
+    {"process_min_share_ratio", "Share of the GPU that it gets while it has work; 0 is none.",
+     [](const Process& p) { return p.min_share; }},
     {"process_max_share_ratio", "Most of the time that it may run.", [](const Process& p) { return p.max_share; }},
     {"process_launches_total", "Kernel and graph launches.", [](const Process& p) { return real(p.launches); }},
+    {"process_gpu_seconds_total", "GPU time received.", [](const Process& p) { return seconds(p.gpu_time); }},
     {"process_running_seconds_total", "Time with a permit.", [](const Process& p) { return seconds(p.running); }},
     {"process_busy_seconds_total", "Time with a kernel unfinished, sampled.",
      [](const Process& p) { return seconds(p.busy); }},

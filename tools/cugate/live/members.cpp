@@ -25,6 +25,7 @@ Meters meters_of(const board::Turn& turn, board::Time decided_at, board::Time no
 Process read_member(const board::Tenancy& member) {
   const auto& [identity, demand, totals, memory] =
       std::tie(member.identity, member.demand, member.totals, member.memory);
+  const std::uint32_t slice_us = demand.slice_us;
   return {.pid = identity.pid,
           .pid_namespace = identity.pid_namespace,
           .name = identity.name.load(),
@@ -34,11 +35,14 @@ Process read_member(const board::Tenancy& member) {
           .group = identity.group.load(),
           .priority = demand.priority,
           .weight = demand.weight / 1000.0,
+          .min_share = demand.min_share / 1000.0,
           .max_share = demand.max_share / 1000.0,
+          .time_slice = slice_us != 0 ? std::optional(Duration(slice_us)) : std::nullopt,
           .launches = totals.launches,
           .running = std::max(totals.running.load(), {}),
           .busy = std::max(totals.busy.load(), {}),
           .paused = std::max(totals.paused.load(), {}),
+          .gpu_time = std::max(totals.gpu.load(), {}),
           .memory = memory.used,
           .memory_peak = memory.peak,
           .memory_limit = memory.limit,

@@ -26,6 +26,7 @@ void assume_rules(Gpu& gpu) {
   static const config::Settings settings = configured();
   gpu.permits = settings.gate.permits;
   gpu.preempt = settings.gate.preempt;
+  gpu.time_slices = settings.gate.time_slices;
   gpu.quantum = std::chrono::floor<Duration>(settings.gate.quantum);
   gpu.max_wait = std::chrono::floor<Duration>(settings.gate.max_wait);
   gpu.threshold = settings.memory.threshold.of({gpu.capacity}).count;
@@ -39,6 +40,8 @@ Gpu read_board(const std::filesystem::path& path) {
   gpu.name = header.gpu_name.load();
   if (const std::uint32_t permits = header.rules.permits; permits > 0) gpu.permits = static_cast<int>(permits);
   gpu.preempt = header.rules.preempt != 0;
+  gpu.time_slices = header.rules.time_slices != 0;
+  gpu.time_slices_seen = header.scheduling.slices_work != 0;
   gpu.quantum = header.rules.quantum;
   gpu.max_wait = header.rules.max_wait;
   gpu.threshold = header.rules.threshold;

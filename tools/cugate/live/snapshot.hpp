@@ -36,11 +36,13 @@ struct Process {
   State state = State::idle;
   std::optional<std::size_t> behind;  // the slot that it waits for
   int priority = 0;
-  double weight = 1, max_share = 1;
+  double weight = 1, min_share = 0, max_share = 1;
+  std::optional<Duration> time_slice;  // of its kernels; none: libcuda's own
 
   Meters meters;
   std::uint64_t launches = 0;
   Duration age{}, idle{}, running{}, busy{}, paused{};
+  Duration gpu_time{};  // received
   std::uint64_t memory = 0, memory_peak = 0, memory_limit = 0, memory_reserve = 0, spilled = 0;
   std::uint64_t spillable = 0, immovable = 0;
   std::array<std::uint64_t, board::memory_kind_names.size()> memory_kinds{};  // the parts of `memory`
@@ -65,10 +67,11 @@ struct Gpu {
 
   // The board's, or else those that our config would give it.
   std::optional<int> permits;  // none: auto
-  bool preempt = true;
+  bool preempt = true, time_slices = true;
   Duration quantum{}, max_wait{};
   std::uint64_t threshold = 0, target = 0;
 
+  bool time_slices_seen = false;  // a process on the board has seen a short slice take effect
   std::uint64_t used = 0, capacity = 0;
   std::vector<Process> processes;  // by slot
   std::vector<Stranger> strangers;

@@ -24,13 +24,12 @@ They coordinate through a file in shared memory, the board. There is no daemon.
 
 constexpr const char* closing = R"roff(.SH ENVIRONMENT
 .TP
-.BR CUGATE_CONFIG ", " CUGATE_PROFILE ", " CUGATE_PRIORITY ", " CUGATE_MEMORY_LIMIT ", " CUGATE_MEMORY_RESERVE
+.BR CUGATE_CONFIG ", " CUGATE_PROFILE ", " CUGATE_PRIORITY ", " CUGATE_WEIGHT ", " CUGATE_GROUP
+.TQ
+.BR CUGATE_MIN_SHARE ", " CUGATE_MAX_SHARE ", " CUGATE_MEMORY_LIMIT ", " CUGATE_MEMORY_RESERVE
 As the options of
 .B cugate run
 with the same names.
-.TP
-.B CUGATE_GROUP
-Processes of one group share a permit, a weight and a memory limit.
 .TP
 .B CUGATE_LABEL
 The label in log records; by default the batch job, else the host.

@@ -96,6 +96,14 @@ string stream(Value r) {
          " in place of " + number(r["requested"]) + when(r["rule"].flag(), ", by a rule");
 }
 
+string slices(Value r) {
+  const auto length = [](Value value) { return value.flag() ? span(value) : "the driver's own"; };
+  const bool changed = r["compute_us"].flag() || r["copy_us"].flag();
+  return (changed ? length(r["compute_us"]) + " for kernels, " + length(r["copy_us"]) + " for copies"
+                  : "the driver's own") +
+         when(!r["reason"].text().empty(), ": " + words(r["reason"]));
+}
+
 string message(Value r) { return words(r["message"]); }
 
 // "KEY = VALUE (ORIGIN), ...", without an origin that has been `said`.
@@ -202,23 +210,12 @@ struct Wording {
 };
 
 constexpr Wording wordings[] = {
-    {"attach", attach, Tone::good},
-    {"join", join, Tone::good},
-    {"detach", detach, Tone::good},
-    {"sample", sample, Tone::dim},
-    {"wait", wait, Tone::warning},
-    {"stream", stream, Tone::accent},
-    {"config", config, Tone::accent},
-    {"warning", message, Tone::bad},
-    {"pressure", pressure, Tone::memory},
-    {"evict", evict, Tone::memory},
-    {"oom", oom, Tone::bad},
-    {"queue", queue, Tone::warning},
-    {"spill", spill, Tone::memory},
-    {"restore", restore, Tone::memory},
-    {"trace", trace, Tone::accent},
-    {"kernel", kernel, Tone::dim},
-    {"failed_launch", failed_launch, Tone::bad},
+    {"attach", attach, Tone::good},       {"join", join, Tone::good},       {"detach", detach, Tone::good},
+    {"sample", sample, Tone::dim},        {"wait", wait, Tone::warning},    {"slices", slices, Tone::accent},
+    {"stream", stream, Tone::accent},     {"config", config, Tone::accent}, {"warning", message, Tone::bad},
+    {"pressure", pressure, Tone::memory}, {"evict", evict, Tone::memory},   {"oom", oom, Tone::bad},
+    {"queue", queue, Tone::warning},      {"spill", spill, Tone::memory},   {"restore", restore, Tone::memory},
+    {"trace", trace, Tone::accent},       {"kernel", kernel, Tone::dim},    {"failed_launch", failed_launch, Tone::bad},
 };
 
 Wording wording_of(std::string_view event) {

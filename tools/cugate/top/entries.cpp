@@ -147,6 +147,7 @@ Line details(const Entry& entry) {
   add(!process.profile.empty(), "profile " + process.profile);
   add(!process.group.empty(), "group " + process.group);
   add(process.weight != 1, "weight " + config::format_number(process.weight));
+  add(process.min_share > 0, "min_share " + text::percent(process.min_share));
   add(process.max_share < 1, "max_share " + text::percent(process.max_share));
   add(true, text::counted(static_cast<std::int64_t>(process.launches), "launch", "launches"));
   add(process.memory_reserve > 0, "reserve " + text::size(process.memory_reserve));

@@ -30,7 +30,7 @@ std::vector<Line> help_page() {
                       {"Up Down j k", "select a process, or scroll the log (also PgUp PgDn Home End)"},
                       {"s S r", "sort by the next or the previous column; reverse"},
                       {"+ -", "raise or lower its priority: low, normal, high"},
-                      {"c", "change priority, weight, max_share or memory_limit"},
+                      {"c", "change priority, weight, min_share, max_share or memory_limit"},
                       {"e", "ask it to give memory back"},
                       {"l", "open or close the log; Left and Right move along its lines"},
                       {"Tab", "move between the log and the processes"},
