@@ -1,5 +1,6 @@
 """`cugate doctor` and the UCX tuning on the real driver. Doctor's whole output is among the figures."""
 
+import re
 import statistics
 import subprocess
 import time
@@ -17,7 +18,8 @@ def test_doctor(rig, figure):
     done = cugate(rig, "doctor")
     figure(f"{time.monotonic() - start:.1f} s, status {done.returncode}\n{done.stdout}{done.stderr}")
     passed = {line[11:27].strip() for line in done.stdout.splitlines() if line.startswith("  ok ")}
-    assert passed >= {"driver", "kernels", "pause points", "virtual memory", "launches", "CUPTI"}
+    assert passed >= {"driver", "kernels", "pause points", "virtual memory", "time slices", "launches", "CUPTI"}
+    assert re.search(r"time slices +seen to work: a kernel ran for \d+ us at a time", done.stdout)
     assert done.returncode == 0
     assert "NVML shows no visible GPU" not in done.stdout
 

@@ -2,9 +2,11 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 from harness import BUILD, PRELOAD, SIM, until
@@ -35,7 +37,7 @@ def test_a_sound_machine_passes_and_is_left_as_it_was(world):
     assert {"ok pause points", "ok virtual memory", "note MPS", "note MIG", "note toolkit"} <= set(found)
     assert "BAR1 is 4.0 GiB" in found["note memory"]
     assert "RATIO=0.375" in found["note UCX"]
-    assert f"counted all {len(world.journal())}," in found["ok launches"]
+    assert f"counted all {len(world.journal(name='add'))}," in found["ok launches"]
     assert {kernel.gpu for kernel in world.journal()} == {0, 1}
     assert [*world.board_dir.iterdir(), *world.log_dir.iterdir()] == []
 
@@ -60,7 +62,7 @@ def test_the_users_settings_do_not_hold_the_test_program(world):
         ({"CUGATE_SIM_FAIL": "cuDevicePrimaryCtxRetain:46"}, "PROBLEM context", "--compute-mode"),
         ({"CUGATE_SIM_FAIL": "cuModuleLoadData:221"}, "PROBLEM kernels", "ptxjitcompiler"),
         ({"CUGATE_SIM_FAIL": "cuMemHostRegister:801"}, "warning pause points", "CUDA_ERROR_NOT_SUPPORTED"),
-        ({"CUGATE_SIM_FAIL": "nvmlInit:9"}, "warning NVML", "libnvidia-ml"),
+        ({"CUGATE_SIM_FAIL": "nvmlInit:9"}, "warning NVML", "leaves time slices alone"),
         ({"CUGATE_DISABLE": "1"}, "PROBLEM environment", "fix: unset CUGATE_DISABLE"),
         ({"CUGATE_PRIORITY": "hgh"}, "PROBLEM config", "CUGATE_PRIORITY"),
         ({"CUGATE_DIR": "/dev/null/boards"}, "PROBLEM board", "fix: set CUGATE_DIR"),
@@ -82,6 +84,67 @@ def test_virtual_memory_matters_only_for_spill(world):
     assert "cuMemCreate" in doctor(world, CUGATE_SIM_FAIL="cuMemCreate:801")["note virtual memory"]
     world.config('defaults.evict = ["spill"]')
     assert complaints(doctor(world, CUGATE_SIM_FAIL="cuMemCreate:801")) == {"PROBLEM virtual memory"}
+
+
+def slices(world, **env):
+    """The verdict on time slices, which is never a complaint."""
+    found = doctor(world, **env)
+    assert complaints(found) == set()
+    return found.get("ok time slices") or found["note time slices"]
+
+
+def probes(world):
+    return world.journal(name="cugate_slice_probe")
+
+
+@pytest.mark.parametrize(("card", "verdict"), [("on", "seen to work"), ("ignored", "accepted but ignored")])
+def test_time_slices_are_measured_beside_a_second_process(world, card, verdict):
+    # On a busy machine the two simulated processes can miss each other, and doctor then says so.
+    said = until(lambda: "never took turns" not in (text := slices(world, CUGATE_SIM_SLICES=card)) and text)
+    assert said.startswith(verdict)
+    assert re.search(r"ran for \d+ us at" if card == "on" else r"ran for [\d.]+ ms at", said)
+    assert len({kernel.pid for kernel in probes(world)}) >= 2
+
+
+@pytest.mark.parametrize(
+    ("env", "verdict"),
+    [
+        ({"CUGATE_SIM_SLICES": "refused"}, "refused"),
+        ({"CUGATE_SIM_SLICES": "absent"}, "no channel groups"),
+        ({"CUGATE_SIM_CONTEXT": 5 << 30}, "could not be tested: the GPU has no free memory for two contexts"),
+    ],
+)
+def test_why_there_are_no_time_slices(world, env, verdict):
+    assert slices(world, **env).startswith(verdict)
+
+
+@pytest.mark.parametrize("key", ["time_slices", "preempt"])
+def test_time_slices_that_are_switched_off_are_not_tried(world, key):
+    world.config(f"gate.{key} = false")
+    assert slices(world).startswith(f"switched off by {key} = false in the config")
+    world.start()("cu.context(); cu.spin(1)")
+    assert slices(world, CUGATE_CONFIG="/dev/null").startswith(f"switched off by {key} = false on this GPU's board")
+    assert probes(world) == []
+
+
+@pytest.mark.parametrize(("victim", "words"), [(0, "the test program died"), (1, "the second process ended")])
+def test_the_death_of_either_process_of_the_slice_test_is_no_problem_and_leaves_nobody(world, victim, words):
+    def children(pid):
+        return Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+
+    def command_line(pid):
+        try:
+            return Path(f"/proc/{pid}/cmdline").read_text()
+        except OSError:
+            return ""
+
+    running = world.spawn(BUILD / "bin/cugate", "doctor", CUGATE_SIM_STALL="setTimeSlice:2000:1:1")
+    [tester] = until(lambda: [pid for pid in children(running.pid) if "--test-slices" in command_line(pid)])
+    [rival] = until(lambda: children(tester))
+    os.kill(int([tester, rival][victim]), signal.SIGKILL)
+    output = running.communicate(timeout=60)[0]
+    assert running.returncode == 0 and f"could not be tested: {words}" in output
+    until(lambda: not command_line(rival))
 
 
 def test_mig_a_foreign_board_and_a_toolkit_that_is_too_new(world):

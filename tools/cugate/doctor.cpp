@@ -9,6 +9,7 @@
 
 #include "tools/cugate/doctor/gpus.hpp"
 #include "tools/cugate/doctor/setup.hpp"
+#include "tools/cugate/doctor/slices.hpp"
 #include "tools/cugate/doctor/trial.hpp"
 #include "tools/cugate/failure.hpp"
 #include "tools/cugate/ucx/tune.hpp"
@@ -76,7 +77,8 @@ void run_doctor(const DoctorOptions& options) {
   for (const std::string& problem : snapshot.problems) findings.problem("board", std::runtime_error(problem));
 
   const doctor::Trial trial(ground, run_child);
-  const doctor::Outcome outcome = has_library ? trial.probe(preloaded) : doctor::Outcome();
+  doctor::Outcome outcome = has_library ? trial.probe(preloaded) : doctor::Outcome();
+  trial.test_slices(sources.environment, doctor::gpus_for_slice_test(outcome, snapshot, settings), outcome);
   findings.section("Driver");
   doctor::check_driver(findings, outcome, trial.toolkit_release(sources.environment));
   findings.note("UCX", tuning);

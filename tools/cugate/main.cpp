@@ -9,6 +9,7 @@
 #include "tools/cugate/config.hpp"
 #include "tools/cugate/doctor.hpp"
 #include "tools/cugate/doctor/probe.hpp"
+#include "tools/cugate/doctor/slice_test.hpp"
 #include "tools/cugate/env.hpp"
 #include "tools/cugate/evict.hpp"
 #include "tools/cugate/failure.hpp"
@@ -209,6 +210,7 @@ bool describe_syntax(const CLI::App& app, const Words& words) {
 int dispatch(int count, char** words) {
   if (count == 3 && words[1] == doctor::probe_word) return doctor::probe(words[2]);
   char** const end = words + count;
+  if (count > 2 && words[1] == doctor::slice_test_word) doctor::test_slices(Words(words + 2, end));
   const bool is_run = count > 1 && std::string_view(words[1]) == "run";
   char** const dashes = is_run ? std::find(words, end, std::string_view("--")) : end;
   const Words rest(dashes, end);

@@ -1,6 +1,7 @@
 #include "tools/cugate/doctor/gpus.hpp"
 
 #include "shim/driver/nvml.hpp"
+#include "tools/cugate/doctor/slices.hpp"
 #include "tools/cugate/text/figures.hpp"
 
 namespace cugate::doctor {
@@ -134,7 +135,9 @@ void check_driver(Findings& findings, const Outcome& outcome, const string& tool
   if (const string error = driver.error("gpus"); !error.empty()) findings.problem("GPUs", error, fix_for(error));
   if (name.empty() && version > 0) {
     findings.warning(
-        "NVML", "it does not start, so programs without cugate cannot be named",
+        "NVML",
+        "it does not start, so programs without cugate cannot be named or ruled out, and the gate leaves time slices "
+        "alone",
         "install the driver's libnvidia-ml.so.1; in a container, add `utility` to NVIDIA_DRIVER_CAPABILITIES");
   }
   const string built = "cugate was built with " + release(CUDA_VERSION) + ", and needs none to run";
@@ -150,9 +153,10 @@ void check_gpus(Findings& findings, const live::Snapshot& snapshot, const Outcom
                 const config::Settings& settings) {
   const std::vector<NvmlGpu> cards = NvmlGpu::all();
   std::map<string, Facts> tried = outcome.gpus;
-  const auto check_tried = [&](const Facts& facts) {
+  const auto check_tried = [&](const string& uuid, const Facts& facts) {
     check_sharing_modes(findings, facts);
     check_abilities(findings, facts, settings.process.spills());
+    check_slices(findings, uuid, facts, snapshot, settings);
   };
   for (const live::Gpu& gpu : snapshot.gpus) {
     if (!gpu.index) continue;
@@ -161,7 +165,7 @@ void check_gpus(Findings& findings, const live::Snapshot& snapshot, const Outcom
       if (card.uuid() == gpu.uuid) check_card(findings, card);
     }
     if (const auto found = tried.extract(gpu.uuid)) {
-      check_tried(found.mapped());
+      check_tried(gpu.uuid, found.mapped());
     } else {
       findings.note("kernels", "not tried: CUDA did not show this GPU");
     }
@@ -170,7 +174,7 @@ void check_gpus(Findings& findings, const live::Snapshot& snapshot, const Outcom
   // MIG instances, or every GPU without NVML.
   for (const auto& [uuid, facts] : tried) {
     findings.section(facts.text("name") + "  " + uuid);
-    check_tried(facts);
+    check_tried(uuid, facts);
   }
 }
 

@@ -7,7 +7,6 @@
 
 #include <array>
 #include <chrono>
-#include <cstdio>
 #include <optional>
 #include <stdexcept>
 #include <thread>
@@ -15,6 +14,7 @@
 
 #include "shim/driver/cuda.hpp"
 #include "shim/driver/cupti.hpp"
+#include "tools/cugate/doctor/telling.hpp"
 
 // Bound by the loader, as in a program that links libcuda. Null unless the library is preloaded.
 #pragma weak cuLaunchKernel
@@ -44,24 +44,6 @@ constexpr const char* kernel_text = R"(
   ret;
 }
 )";
-
-void tell(const std::string& subject, const char* key, const std::string& value) {
-  std::printf("%s %s %s\n", subject.c_str(), key, value.c_str());
-  std::fflush(stdout);
-}
-
-// Tells the step's result as `key`, or its failure as "`key`-error".
-template <class Step>
-bool attempt(const std::string& subject, const std::string& key, Step step) {
-  tell("driver", "step", key);
-  try {
-    tell(subject, key.c_str(), step());
-    return true;
-  } catch (const std::runtime_error& error) {
-    tell(subject, (key + "-error").c_str(), error.what());
-    return false;
-  }
-}
 
 template <class Function>
 Function* find(const char* name) {

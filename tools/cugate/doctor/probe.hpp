@@ -7,8 +7,7 @@ namespace cugate::doctor {
 
 inline constexpr std::string_view probe_word = "--probe";
 
-// Tries each visible GPU, with a file in `dir` for a board. Each fact is a line `SUBJECT KEY VALUE` on stdout, written
-// at once, so that a crash leaves the earlier ones. The subject is "driver" or a GPU's UUID. Returns the exit status.
+// Tries each visible GPU, with a file in `dir` for a board, and reports as telling.hpp says. Returns the exit status.
 int probe(const char* dir);
 
 }  // namespace cugate::doctor

@@ -7,6 +7,7 @@
 #include <span>
 
 #include "tools/cugate/doctor/probe.hpp"
+#include "tools/cugate/doctor/slice_test.hpp"
 #include "tools/cugate/records/reader.hpp"
 
 namespace cugate::doctor {
@@ -97,6 +98,21 @@ Outcome Trial::probe(Variables environment) const {
   read_facts(dir_ / "probe.out", outcome);
   read_log(dir_, outcome);
   return outcome;
+}
+
+void Trial::test_slices(Variables environment, const std::vector<std::string>& gpus, Outcome& outcome) const {
+  if (gpus.empty()) return;
+  environment["CUGATE_DISABLE"] = "1";  // the user's shell may preload the library, whose gate would set slices too
+  std::vector<std::string> words{fs::read_symlink("/proc/self/exe"), std::string(slice_test_word)};
+  words.insert(words.end(), gpus.begin(), gpus.end());
+  const std::string failure = run_(words, environment, dir_ / "slices");
+  Outcome told;
+  read_facts(dir_ / "slices.out", told);
+  for (const std::string& gpu : gpus) {
+    Variables& values = outcome.gpus[gpu].values;
+    values.merge(told.gpus[gpu].values);
+    if (!failure.empty() && !values.contains("slices")) values.emplace("slices-error", "the test program " + failure);
+  }
 }
 
 std::string Trial::toolkit_release(const Variables& environment) const {

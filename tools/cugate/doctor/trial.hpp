@@ -44,6 +44,8 @@ class Trial {
 
   // `environment` has the preload.
   Outcome probe(Variables environment) const;
+  // Adds the facts of slice_test.hpp for these GPUs. If the test program fails, that is their `slices-error`.
+  void test_slices(Variables environment, const std::vector<std::string>& gpus, Outcome& outcome) const;
   // Of nvcc, such as "13.0". Empty if there is none.
   std::string toolkit_release(const Variables& environment) const;
 
