@@ -98,7 +98,7 @@ def test_keys_change_the_selected_process(world, terminal):
     terminal.shows(rf"\[{second.pid}\] now has priority = high")
     assert (member(world, first)["priority"], member(world, second)["priority"]) == (0, 50)
     terminal.press("c", "wieght=2", "Enter")
-    until(lambda: 'did you mean "weight"?' in terminal.screen().replace("\n", ""))
+    until(lambda: 'didyoumean"weight"?' in "".join(terminal.screen().split()))  # the line can wrap anywhere
     terminal.press("c", "weight=4q", "BSpace", "Enter")
     terminal.shows("now has weight = 4$")
     assert member(world, second)["weight"] == 4
