@@ -155,6 +155,11 @@ def test_a_p99_of_few_samples_is_not_judged():
             ["met", "MISSED", "met", "met", "MISSED"],
         ),
         (
+            "graphs",
+            {f"cugate {n}": [{"instantiate_ms": n, "first_ms": n * n, "later_ms": 1}] for n in (1_000, 10_000)},
+            ["MISSED"],
+        ),
+        (
             "gpu_time",
             {
                 "eager": {"steps": 10, "step_us": 100, "gpu_us": 1100},

@@ -67,6 +67,26 @@ class Spinner:
 
         return repeat(step)
 
+    def fresh_graph(self, nodes: int) -> Json:
+        """Captures a chain of short kernels, and times the calls that instantiate it and launch it five times."""
+        self._driver.kernel(5)
+        self._driver.call("cuStreamBeginCapture_v2", self._stream, 0)
+        for _ in range(nodes):
+            self._driver.spin(self._stream, 5)
+        graph = c_void_p()
+        self._driver.call("cuStreamEndCapture", self._stream, byref(graph))
+        start = time.monotonic()
+        executable = self._driver.handle("cuGraphInstantiateWithFlags", graph, c_uint64(0))
+        times = [time.monotonic() - start]
+        for _ in range(5):
+            start = time.monotonic()
+            self._driver.call("cuGraphLaunch", executable, self._stream)
+            times.append(time.monotonic() - start)
+            self._synchronize()
+        self._driver.call("cuGraphExecDestroy", executable)
+        self._driver.call("cuGraphDestroy", graph)
+        return {"instantiate_ms": times[0] * 1000, "first_ms": times[1] * 1000, "later_ms": max(times[2:]) * 1000}
+
     def pester(self, us: int) -> Json:
         """Takes the GPU again and again, and leaves it for twice as long as it had it, however crowded it is."""
 
