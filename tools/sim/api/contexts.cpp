@@ -38,6 +38,8 @@ void release_resources(Context& context) {
   context.per_thread.clear();
   context.peers.clear();
   context.legacy = nullptr;
+  context.limits = Context().limits;
+  context.stacks = nullptr;
 }
 
 // Like the real driver, this first waits for the work in the context.

@@ -3,6 +3,7 @@
 #include <cstring>
 #include "tools/sim/core/capture.hpp"
 #include "tools/sim/core/engine.hpp"
+#include "tools/sim/core/memory.hpp"
 
 namespace cugate::sim {
 namespace {
@@ -38,6 +39,9 @@ void launch(const StreamPtr& stream, Kernel kernel) {
   // Loading a kernel waits for a paused stream.
   if (!kernel.function->loaded) wait_until([&] { return !is_paused(*stream->context); });
   check(!stream->orphaned, CUDA_ERROR_CONTEXT_IS_DESTROYED);
+  constexpr size_t deep_stack = 32 << 10;
+  if (kernel.function->name.starts_with("deep") && stream->context->limits[CU_LIMIT_STACK_SIZE] < deep_stack)
+    resize_stack(*stream->context, deep_stack);
   kernel.function->loaded = true;
   submit(stream, std::move(kernel));
 }

@@ -36,11 +36,13 @@ CUmemPoolProps properties_for(CUdevice device) {
 }
 
 PoolPtr create_pool(const CUmemPoolProps& properties) {
-  check(properties.allocType == CU_MEM_ALLOCATION_TYPE_PINNED &&
-        properties.location.type != CU_MEM_LOCATION_TYPE_INVALID);
-  const bool on_device = properties.location.type == CU_MEM_LOCATION_TYPE_DEVICE;
+  const bool managed = static_cast<unsigned>(properties.allocType) == 2;  // From CUDA 13.0.
+  check(managed || (properties.allocType == CU_MEM_ALLOCATION_TYPE_PINNED &&
+                    properties.location.type != CU_MEM_LOCATION_TYPE_INVALID));
+  const bool on_device = !managed && properties.location.type == CU_MEM_LOCATION_TYPE_DEVICE;
   auto pool =
       std::make_shared<Pool>(properties, on_device ? std::optional(gpu_of(properties.location.id)) : std::nullopt);
+  if (managed) pool->grants = Grants::all();
   std::erase_if(pools().all, [](const auto& old) { return old.expired(); });
   pools().all.push_back(pool);
   publish<CUmemoryPool>(pool);

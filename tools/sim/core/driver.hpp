@@ -22,6 +22,7 @@
 
 namespace cugate::sim {
 
+class Charge;
 struct Context;
 struct Stream;
 
@@ -64,6 +65,8 @@ struct Context {
   std::vector<std::shared_ptr<Stream>> streams;  // All of them, until they are destroyed and drained.
   std::vector<Context*> peers;                   // Those whose memory its kernels may touch.
   std::vector<uint32_t> groups;                  // The handles of its channel groups, the compute group first.
+  std::array<size_t, 3> limits{1 << 10, 1 << 20, 8 << 20};  // By CUlimit.
+  std::shared_ptr<Charge> stacks;
 
   CUcontext handle() { return reinterpret_cast<CUcontext>(this); }
 };

@@ -31,6 +31,9 @@ class Charge {
   uint64_t bytes_ = 0;
 };
 
+// Gives each thread of the GPU a stack of this size.
+void resize_stack(Context& context, size_t bytes);
+
 // Owns a range of addresses.
 class Pages {
  public:
