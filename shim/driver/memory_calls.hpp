@@ -13,7 +13,9 @@ struct MemoryCalls {
   CUGATE_CALL(cuDeviceGetMemPool);
   CUGATE_CALL(cuMemPoolGetAttribute);
   CUGATE_CALL(cuMemPoolTrimTo);
+  CUGATE_CALL(cuMemFree_v2);
   CUGATE_CALL(cuMemFreeAsync);
+  CUGATE_CALL(cuCtxGetLimit);
   CUGATE_CALL(cuDeviceGetGraphMemAttribute);
   CUGATE_CALL(cuDeviceGraphMemTrim);
   CUGATE_CALL(cuStreamQuery);

@@ -24,6 +24,7 @@ inline cuuint64_t instantiation_flags(CUgraphNode*, char*, std::size_t) { return
 constexpr auto instantiate_graph = [](Process& process, auto& real, CUgraphExec* exec, CUgraph graph, auto... rest) {
   const CUresult result = real(exec, graph, rest...);
   const auto context = result == CUDA_SUCCESS ? process.contexts().current() : std::nullopt;
+  if (result == CUDA_SUCCESS) process.live_graphs().created(*exec, context ? context->handle : nullptr);
   if (process::Gpu* gpu = context ? process.gpu(context->device) : nullptr) {
     process.graphs().instantiated(*exec, graph, instantiation_flags(rest...), context->handle, gpu->gate());
   }
@@ -32,7 +33,9 @@ constexpr auto instantiate_graph = [](Process& process, auto& real, CUgraphExec*
 
 constexpr auto destroy_exec = [](Process& process, auto& real, CUgraphExec exec) {
   process.graphs().forget(exec);
-  return real(exec);
+  const CUresult result = real(exec);
+  if (result == CUDA_SUCCESS) process.live_graphs().destroyed(exec);
+  return result;
 };
 
 template <class Follow>

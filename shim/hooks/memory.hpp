@@ -1,6 +1,7 @@
 // Handlers for plain, managed, array and virtual memory. Whatever the driver must refuse goes straight to it.
 #pragma once
 
+#include "shim/memory/frameworks.hpp"
 #include "shim/memory/sizes.hpp"
 #include "shim/process/process.hpp"
 
@@ -67,7 +68,10 @@ constexpr auto create_array_3d = [](Process& process, auto& real, auto* array, c
 };
 
 // The stream-ordered free takes plain blocks too.
-constexpr auto free_block = [](Process& process, auto& real, auto name, auto... stream) {
+constexpr auto free_block = [](Process& process, auto& real, auto name, auto... stream) -> CUresult {
+  if constexpr (std::is_same_v<decltype(name), CUdeviceptr> && sizeof...(stream) == 0) {
+    if (memory::must_postpone_frees() && process.blocks().postpone_free(name)) return CUDA_SUCCESS;
+  }
   const auto call = [&] { return real(name, stream...); };
   return process.blocks().free(block_name(name), std::cref(call));
 };
@@ -101,7 +105,15 @@ constexpr auto map_handle = [](Process& process, auto& real, CUdeviceptr address
 };
 
 constexpr auto unmap_range = [](Process& process, auto& real, CUdeviceptr address, std::size_t size) {
+  memory::must_postpone_frees();  // an unmap does not wait, but it is a step in emptying a cache
   return process.blocks().unmap(address, size, [&] { return real(address, size); });
+};
+
+constexpr auto set_context_limit = [](Process& process, auto& real, CUlimit which, std::size_t value) {
+  const std::optional<contexts::Context> context = process.contexts().current();
+  memory::Manager* manager = context ? manager_of(process, context->device) : nullptr;
+  const auto call = [&] { return real(which, value); };
+  return manager != nullptr ? manager->set_context_limit(which, value, std::cref(call)) : call();
 };
 
 }  // namespace cugate::hooks

@@ -36,16 +36,32 @@ constexpr auto allocate_async =
                                  [&] { return real(address, size, stream); });
     };
 
+// A managed pool's blocks count as cuMemAllocManaged's do, wherever their pages are. They outlive the stream's context.
+template <class Call>
+CUresult allocating_from_managed_pool(Process& process, const memory::PoolRequest& request, const Call& call) {
+  const std::optional<CUdevice> device = request.address != nullptr ? device_of(process, request.stream) : std::nullopt;
+  if (process.captures().captures(request.stream)) return adding_allocation_node(process, device, request.size, call);
+  memory::Manager* manager = manager_of(process, device);
+  if (manager == nullptr || request.size == 0) return call();
+  auto [result, hold] = manager->allocate_lazily(request.size, std::cref(call));
+  if (hold) process.blocks().add(*request.address, nullptr, hold->commit(Kind::managed, request.size));
+  return result;
+}
+
 template <Flavour F>
 constexpr auto allocate_from_pool =
     [](Process& process, auto& real, CUdeviceptr* address, std::size_t size, CUmemoryPool pool, CUstream stream) {
-      return allocating_in_order(process, process.blocks().device_of(pool),
-                                 {pool, explicit_stream(stream, F), address, size},
-                                 [&] { return real(address, size, pool, stream); });
+      const memory::PoolRequest request{pool, explicit_stream(stream, F), address, size};
+      const auto call = [&] { return real(address, size, pool, stream); };
+      const std::optional<CUdevice> device = process.blocks().device_of(pool);
+      if (!device && process.blocks().is_managed(pool)) return allocating_from_managed_pool(process, request, call);
+      return allocating_in_order(process, device, request, call);
     };
 
 inline CUresult learn_pool(Process& process, CUresult result, CUmemoryPool* pool, const CUmemLocation& location,
                            CUmemAllocationType type) {
+  constexpr unsigned managed = 2;  // CU_MEM_ALLOCATION_TYPE_MANAGED, from CUDA 13.0
+  if (result == CUDA_SUCCESS && static_cast<unsigned>(type) == managed) process.blocks().add_managed_pool(*pool);
   if (result == CUDA_SUCCESS && device_at(location) && type == CU_MEM_ALLOCATION_TYPE_PINNED) {
     process.blocks().add_pool(*pool, location.id);
   }

@@ -18,14 +18,29 @@ template <const auto& Handler, class Call, class... Arguments>
   return use.refusal() == CUDA_SUCCESS ? Handler(process, real, arguments...) : use.refusal();
 }
 
-// For a call that uses device memory, or looks at it to build something that will.
+// The hold comes after any restore, which can take long.
+template <const auto& Handler, class Call, class... Arguments>
+[[gnu::noinline]] CUresult between_evictions(Process& process, Call& real, Arguments... arguments) {
+  std::optional<Spill::Use> use;
+  if (process.spill() != nullptr && use.emplace(*process.spill()).refusal() != CUDA_SUCCESS) return use->refusal();
+  process.launch_hold().pass();
+  return Handler(process, real, arguments...);
+}
+
+// For a call that starts kernels, or builds something that will. It also waits while a cache is emptied.
 template <const auto& Handler>
 constexpr auto touching = [](Process& process, auto& real, auto... arguments) -> CUresult {
-  if (process.spill() != nullptr) [[unlikely]]
-    return between_moves<Handler>(process, real, arguments...);
+  if (process.launch_hold().diverts()) [[unlikely]]
+    return between_evictions<Handler>(process, real, arguments...);
   return Handler(process, real, arguments...);
 };
-constexpr auto touch = touching<forward>;
+
+// For a copy or a fill. Only a move holds it, since a running kernel may be waiting for it.
+constexpr auto touch = [](Process& process, auto& real, auto... arguments) -> CUresult {
+  if (process.spill() != nullptr) [[unlikely]]
+    return between_moves<forward>(process, real, arguments...);
+  return real(arguments...);
+};
 
 // `Spilling` takes the Spill as well, and may leave the call to `Otherwise`.
 template <const auto& Spilling, const auto& Otherwise = forward>
@@ -62,7 +77,8 @@ constexpr auto allocate_pitched = [](Spill& spill, Process& process, auto&, CUde
 };
 
 constexpr auto free_block = [](Spill& spill, Process&, auto&, CUdeviceptr address) {
-  return spill.free(address, std::nullopt);
+  // A free in a stream's order does not wait.
+  return spill.free(address, memory::must_postpone_frees() ? std::optional(CU_STREAM_LEGACY) : std::nullopt);
 };
 
 // A capture gets the driver's answer: only a graph's own memory can be freed in one.

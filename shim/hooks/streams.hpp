@@ -2,6 +2,7 @@
 #pragma once
 
 #include "shim/hooks/flavour.hpp"
+#include "shim/hooks/live_graphs.hpp"
 #include "shim/process/process.hpp"
 
 namespace cugate::hooks {
@@ -48,12 +49,16 @@ constexpr auto begin_capture = [](Process& process, auto& real, CUstream stream,
   memory::await_evictions();
   const CUresult result = real(stream, rest...);
   if (result != CUDA_SUCCESS) process.captures().not_begun(origin);
+  if (result == CUDA_SUCCESS) process.live_graphs().capture_began(origin, graph_among(rest...));
   return result;
 };
 
 template <Flavour F>
 constexpr auto end_capture = [](Process& process, auto& real, CUstream stream, CUgraph* graph) {
   const CUresult result = real(stream, graph);
+  // First, so that an evictor sees either the capture or its graph.
+  if (result == CUDA_SUCCESS && graph != nullptr)
+    process.live_graphs().capture_ended(explicit_stream(stream, F), *graph);
   process.captures().ending(explicit_stream(stream, F));
   return result;
 };

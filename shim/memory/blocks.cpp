@@ -1,5 +1,7 @@
 #include "shim/memory/blocks.hpp"
 
+#include "shim/driver/guards.hpp"
+
 namespace cugate::memory {
 
 template <class Map>
@@ -25,7 +27,33 @@ CUresult Blocks::free(std::uint64_t name, const Attempt& attempt) { return remov
 
 void Blocks::forget_context(CUcontext context) {
   const std::lock_guard lock(mutex_);
-  std::erase_if(blocks_, [&](const auto& block) { return block.second.context == context; });
+  const auto is_in_it = [&](const auto& block) { return block.second.context == context; };
+  std::erase_if(blocks_, is_in_it);
+  std::erase_if(postponed_, is_in_it);
+}
+
+bool Blocks::postpone_free(CUdeviceptr address) {
+  const std::lock_guard lock(mutex_);
+  const auto known = blocks_.find(address);
+  if (known == blocks_.end() || known->second.context == nullptr) return false;
+  return postponed_.insert(blocks_.extract(known)).inserted;
+}
+
+bool Blocks::any_postponed() const {
+  const std::lock_guard lock(mutex_);
+  return !postponed_.empty();
+}
+
+void Blocks::free_postponed(const std::function<bool()>& go_on) {
+  const driver::RelaxedCapture relaxed;
+  while (go_on()) {
+    std::unique_lock lock(mutex_);
+    if (postponed_.empty()) return;
+    const auto block = postponed_.extract(postponed_.begin());
+    lock.unlock();
+    const driver::CurrentContext current(block.mapped().context);
+    driver::cuda().cuMemFree_v2(block.key());
+  }
 }
 
 void Blocks::add_handle(CUmemGenericAllocationHandle handle, Ledger::Charge charge) {
@@ -77,9 +105,20 @@ std::optional<CUdevice> Blocks::device_of(CUmemoryPool pool) const {
   return known != pools_.end() ? std::optional(known->second) : std::nullopt;
 }
 
+void Blocks::add_managed_pool(CUmemoryPool pool) {
+  const std::lock_guard lock(mutex_);
+  managed_pools_.insert(pool);
+}
+
+bool Blocks::is_managed(CUmemoryPool pool) const {
+  const std::lock_guard lock(mutex_);
+  return managed_pools_.contains(pool);
+}
+
 void Blocks::forget_pool(CUmemoryPool pool) {
   const std::lock_guard lock(mutex_);
   pools_.erase(pool);
+  managed_pools_.erase(pool);
 }
 
 }  // namespace cugate::memory

@@ -2,9 +2,12 @@
 
 #include <thread>
 
+#include "shim/contexts/thread.hpp"
 #include "shim/memory/counted.hpp"
 #include "shim/memory/errand.hpp"
 #include "shim/memory/foreign.h"
+#include "shim/memory/frameworks.hpp"
+#include "shim/memory/queue_drainer.hpp"
 #include "shim/memory/registry.hpp"
 
 namespace cugate::memory {
@@ -22,6 +25,19 @@ constinit std::atomic<int> evictions{0};
 Duration time_limit(const config::ProcessSettings& settings) {
   return std::max<Duration>(std::chrono::ceil<Duration>(settings.oom_wait / 2), 1s);
 }
+
+// Tells the readers of free memory that a rise may be this evictor's doing: see readings.hpp.
+class Evicting {
+ public:
+  explicit Evicting(const Site& site) : site_(site) { site_.seat().mine().memory.evicting = 1; }
+  Evicting(const Evicting&) = delete;
+  ~Evicting() { site_.seat().mine().memory.evicting = 0; }
+
+  void count(Size freed) const { site_.seat().header().memory.evicted += freed; }
+
+ private:
+  const Site& site_;
+};
 
 }  // namespace
 
@@ -43,7 +59,8 @@ EvictorSet EvictList::usable(const config::ProcessSettings& settings) const {
   if (site_.context() == nullptr) return {};
   if (has_evictors()) ready |= only(Evictor::callbacks);
   if (pools_.any()) ready |= only(Evictor::pools);
-  ready |= only(Evictor::frameworks);  // looking for Python takes the loader's lock, so it is left to run()
+  // Looking for Python takes the loader's lock, so it is left to run().
+  if (!site_.live_graphs.any_captured()) ready |= only(Evictor::frameworks);
   if (!settings.evict_command.empty()) ready |= only(Evictor::command);
   if (spiller_ != nullptr && spiller_->has_work()) ready |= only(Evictor::spill);
   return listed & ready;
@@ -74,7 +91,8 @@ EvictList::Result EvictList::run(const Order& order, const config::ProcessSettin
 }
 
 Size EvictList::run_one(Evictor evictor, const Order& order, Size wanted, const config::ProcessSettings& settings) {
-  const gate::Gate::Aside aside(site_.gate);
+  const QueueDrainer drainer(site_.gate, site_.launch_hold);
+  const Evicting evicting(site_);
   const std::optional<Usage> before = gauge_.poll();
   if (!before) return 0;
   gauge_.refresh_pools();
@@ -84,14 +102,14 @@ Size EvictList::run_one(Evictor evictor, const Order& order, Size wanted, const 
     return excess(allocated, ledger_.allocated());
   };
   const Time began = board::now();
-  if (!dispatch(evictor, {site_, complaints_, order.reason, *before, wanted, time_limit(settings), freed_so_far},
-                settings))
-    return 0;
+  const Eviction eviction{site_, complaints_, order.reason, *before, wanted, time_limit(settings), freed_so_far};
+  if (!dispatch(evictor, eviction, order.urgent, settings)) return 0;
 
   Size freed = freed_so_far();
   // The GPU's figure also moves with the neighbours, so it counts only where another program may have done the freeing.
   const Usage after = gauge_.poll().value_or(*before);
   if (evictor == Evictor::command && freed == 0) freed = excess(before->used, after.used);
+  evicting.count(freed);
   site_.log.write("evict", site_.record()
                                .text("reason", order.reason)
                                .text("evictor", evictor_names.at(static_cast<std::size_t>(evictor)))
@@ -101,7 +119,8 @@ Size EvictList::run_one(Evictor evictor, const Order& order, Size wanted, const 
   return freed;
 }
 
-bool EvictList::dispatch(Evictor evictor, const Eviction& eviction, const config::ProcessSettings& settings) {
+bool EvictList::dispatch(Evictor evictor, const Eviction& eviction, bool urgent,
+                         const config::ProcessSettings& settings) {
   switch (evictor) {
     case Evictor::callbacks:
       return run_callbacks(eviction);
@@ -109,9 +128,7 @@ bool EvictList::dispatch(Evictor evictor, const Eviction& eviction, const config
       return run_guarded(eviction, "pools", pools_busy_, [this] { return trim_pools(site_, pools_); });
     case Evictor::frameworks:
       // A framework that waits in an allocation holds its allocator's lock, and empties its own cache if that fails.
-      return !rescue_.waiting() &&
-             run_guarded(eviction, "frameworks", frameworks_busy_,
-                         [this, limit = eviction.limit] { return empty_framework_caches(site_, complaints_, limit); });
+      return !rescue_.waiting() && empty_caches(eviction, urgent);
     case Evictor::command:
       return run_command(eviction, settings.evict_command);
     case Evictor::spill:
@@ -119,6 +136,23 @@ bool EvictList::dispatch(Evictor evictor, const Eviction& eviction, const config
     default:
       return false;
   }
+}
+
+bool EvictList::empty_caches(const Eviction& eviction, bool urgent) {
+  // Half, so that the caches have the other half.
+  const Duration patience = urgent ? eviction.limit / 2 : Duration::zero();
+  return run_guarded(eviction, "frameworks", frameworks_busy_, [this, patience, limit = eviction.limit] {
+    const bool acted = empty_framework_caches(site_, complaints_, patience, limit);
+    if (site_.blocks.any_postponed() && !freeing_postponed_.exchange(true)) {
+      contexts::start_thread("cugate-free", [this] {
+        do {
+          free_postponed_when_possible(site_);
+          freeing_postponed_ = false;
+        } while (!errands_abandoned() && site_.blocks.any_postponed() && !freeing_postponed_.exchange(true));
+      });
+    }
+    return acted;
+  });
 }
 
 }  // namespace cugate::memory

@@ -24,6 +24,7 @@ class EvictList {
     Size wanted = 0;
     bool everything = false;  // go on once `wanted` is freed
     EvictorSet allowed;
+    bool urgent = false;  // somebody waits, so a busy process is brought to a standstill for its caches
   };
   struct Result {
     Size freed = 0;
@@ -35,6 +36,7 @@ class EvictList {
 
   // Before any thread uses the list.
   void add(Spiller& spiller) { spiller_ = &spiller; }
+  bool spills() const { return spiller_ != nullptr; }
   // How long the process has left the GPU alone.
   Duration idle_for() const;
 
@@ -46,7 +48,9 @@ class EvictList {
 
  private:
   Size run_one(config::Evictor evictor, const Order& order, Size wanted, const config::ProcessSettings& settings);
-  bool dispatch(config::Evictor evictor, const Eviction& eviction, const config::ProcessSettings& settings);
+  bool dispatch(config::Evictor evictor, const Eviction& eviction, bool urgent,
+                const config::ProcessSettings& settings);
+  bool empty_caches(const Eviction& eviction, bool urgent);
 
   const Site& site_;
   Ledger& ledger_;
@@ -55,7 +59,7 @@ class EvictList {
   const Rescue& rescue_;
   Spiller* spiller_ = nullptr;
   Complaints complaints_;
-  std::atomic<bool> pools_busy_{false}, frameworks_busy_{false}, closed_{false};
+  std::atomic<bool> pools_busy_{false}, frameworks_busy_{false}, freeing_postponed_{false}, closed_{false};
 };
 
 }  // namespace cugate::memory

@@ -37,37 +37,6 @@ void call(int id, Callback callback, const cugate_pressure& pressure, Complaints
   if (conduct.removed == id) complaints.add(name_of(id) + " removed itself, and will not be called again");
 }
 
-// It touches only what the program has imported and initialised itself. `patience` is in seconds.
-constexpr const char* framework_source = R"(
-import _thread, atexit, sys
-
-result = ""
-threading, torch, cupy = map(sys.modules.get, ("threading", "torch", "cupy"))
-exiting = threading and not any(not thread.daemon and thread.is_alive() for thread in threading.enumerate())
-caches = []
-if getattr(getattr(torch, "cuda", None), "is_initialized", bool)():
-    caches.append(("PyTorch", torch.cuda.empty_cache))
-if hasattr(cupy, "get_default_memory_pool"):
-    caches.append(("CuPy", cupy.get_default_memory_pool().free_all_blocks))
-
-if caches and not exiting:
-    # The frameworks let go of the GIL in C++ frames, which abort if Python finalises meanwhile. So exit waits.
-    working = _thread.allocate_lock()
-    working.acquire()
-    hold_exit = lambda acquire=working.acquire: acquire(timeout=patience)
-    atexit.register(hold_exit)
-    result = "done"
-    try:
-        for name, empty in caches:
-            try:
-                empty()
-            except Exception as error:
-                result = "%s could not empty its cache: %r" % (name, error)
-    finally:
-        atexit.unregister(hold_exit)
-        working.release()
-)";
-
 }  // namespace
 
 bool run_callbacks(const Eviction& eviction) {
@@ -109,24 +78,14 @@ bool trim_pools(const Site& site, Pools& pools) {
   const contexts::Contexts::Pin pin = site.contexts.try_pin();
   if (!pin) return false;
   pools.trim();
-  // The driver may keep what was freed since the last synchronisation.
-  if (pools.any_spare() && !site.captures.any() && !site.gate.lanes().any_unfinished()) {
+  // The driver may keep what was freed since the last synchronisation, which must not wait for a kernel.
+  if (!pools.any_spare() || site.gate.lanes().any_unfinished()) return true;
+  Standstill standstill(site.launch_hold, std::chrono::milliseconds(100), [] { return true; });
+  if (standstill.holds() && !site.captures.any()) {
     driver::cuda().cuCtxSynchronize();
     pools.trim();
   }
   return true;
-}
-
-bool empty_framework_caches(const Site& site, Complaints& complaints, Duration limit) {
-  // A capture can begin during the wait for the GIL.
-  const auto no_capture = [](void* captures) { return !static_cast<contexts::Captures*>(captures)->any(); };
-  const auto patience = std::chrono::ceil<std::chrono::seconds>(2 * std::min<Duration>(limit, std::chrono::hours(1)));
-  const std::string source = "patience = " + std::to_string(patience.count()) + framework_source;
-  python_job job{source.c_str(), no_capture, &site.captures, ""};
-  run_python(&job);
-  const std::string result = job.result;
-  if (!result.empty() && result != "done") complaints.add(result);
-  return !result.empty();
 }
 
 }  // namespace cugate::memory

@@ -47,9 +47,8 @@ bool run_callbacks(const Eviction& eviction);
 bool run_guarded(const Eviction& eviction, const std::string& name, std::atomic<bool>& busy,
                  std::function<bool()> body);
 
-// These two are such bodies.
+// Such a body.
 bool trim_pools(const Site& site, Pools& pools);
-bool empty_framework_caches(const Site& site, Complaints& complaints, Duration limit);
 
 bool run_command(const Eviction& eviction, const std::vector<std::string>& command);
 

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "shim/driver/guards.hpp"
+#include "shim/memory/local_memory.hpp"
 
 namespace cugate::memory {
 
@@ -38,6 +39,11 @@ void Gauge::refresh_pools() const {
   if (const contexts::Contexts::Pin pin = site_.contexts.try_pin()) pools_.refresh();
 }
 
+void Gauge::refresh_local() const {
+  if (const contexts::Contexts::Pin pin = site_.contexts.try_pin())
+    ledger_.set_local(local_memory(site_.device.ordinal, site_.contexts));
+}
+
 Size Gauge::unexplained() const {
   const Company company = read_company(site_.seat());
   if (company.others.empty() && site_.context() == nullptr) return 0;
@@ -58,6 +64,7 @@ Census Gauge::census() {
 }
 
 bool Gauge::measure() {
+  refresh_local();
   const std::optional<driver::NvmlGpu> gpu = nvml();
   const contexts::Contexts::Pin pin = site_.contexts.try_pin();
   if (!pin || !gpu) return static_cast<bool>(pin);

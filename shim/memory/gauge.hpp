@@ -17,6 +17,8 @@ class Gauge {
   Usage usage();
   // Brings the ledger's pools up to date.
   void refresh_pools() const;
+  // The same for its local memory.
+  void refresh_local() const;
 
   // The use that no member's ledger accounts for, by the board's last figure. 0 if nobody keeps that fresh.
   Size unexplained() const;

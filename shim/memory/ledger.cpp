@@ -81,6 +81,13 @@ void Ledger::set_spilled(Kind kind, Size size) {
   settle();
 }
 
+void Ledger::set_local(Size size) {
+  const std::lock_guard lock(mutex_);
+  if (std::exchange(local_, size) == size) return;
+  ++changes_;
+  settle();
+}
+
 void Ledger::set_limit(Size limit) {
   const std::lock_guard lock(mutex_);
   limit_ = limit;
@@ -95,8 +102,8 @@ Ledger::Mark Ledger::mark() const {
 bool Ledger::reconcile(const Mark& before, Size figure) {
   const std::lock_guard lock(mutex_);
   if (!before.settled || holds_ != 0 || before.changes != changes_ || figure < resident()) return false;
-  if (std::exchange(context_unmeasured_, false)) count(Kind::context) = excess(figure, resident() + slack_);
-  correction_ = static_cast<std::int64_t>(figure - resident() - count(Kind::context) - slack_);
+  if (std::exchange(context_unmeasured_, false)) count(Kind::context) = excess(figure, resident() + slack_ + local_);
+  correction_ = static_cast<std::int64_t>(figure - resident() - count(Kind::context) - slack_ - local_);
   settle();
   return true;
 }
@@ -113,6 +120,7 @@ void Ledger::contexts_gone() {
   const std::lock_guard lock(mutex_);
   count(Kind::context) = 0;
   correction_ = 0;
+  local_ = 0;
   context_unmeasured_ = false;
   ++changes_;
   settle();
@@ -128,6 +136,16 @@ Size Ledger::allocated() const {
   return resident() + count(Kind::managed);
 }
 
+Size Ledger::untracked() const {
+  const std::lock_guard lock(mutex_);
+  return count(Kind::untracked);
+}
+
+Size Ledger::on_gpu() const {
+  const std::lock_guard lock(mutex_);
+  return resident() + count(Kind::context) + count(Kind::untracked);
+}
+
 void Ledger::publish() {
   const std::lock_guard lock(mutex_);
   settle();
@@ -141,7 +159,7 @@ Size Ledger::resident() const {
 }
 
 void Ledger::settle() {
-  count(Kind::untracked) = std::max<std::int64_t>(0, static_cast<std::int64_t>(slack_) + correction_);
+  count(Kind::untracked) = std::max<std::int64_t>(0, static_cast<std::int64_t>(slack_ + local_) + correction_);
   const Size total = std::accumulate(kinds_.begin(), kinds_.end(), Size{0});
   update(used_, total);
   peak_ = std::max(peak_, total);

@@ -60,6 +60,8 @@ class Ledger {
   void set(Kind kind, Size size);
   // How much of a kind is on the host. That counts against the limit, in used(), and nowhere else.
   void set_spilled(Kind kind, Size size);
+  // An estimate of what larger stacks take, which is part of the untracked rest.
+  void set_local(Size size);
   void set_limit(Size limit);
 
   Mark mark() const;
@@ -74,6 +76,9 @@ class Ledger {
   Size group_used() const;
   // Without the contexts and the untracked rest.
   Size allocated() const;
+  Size untracked() const;
+  // What it takes of the GPU itself: without managed and spilled memory.
+  Size on_gpu() const;
 
   // Writes everything to the slot again.
   void publish();
@@ -88,8 +93,9 @@ class Ledger {
   board::Member& member_;
   mutable std::mutex mutex_;
   std::array<Size, board::memory_kind_names.size()> kinds_{}, spilled_{};
-  // The untracked rest is the slack that plain blocks are expected to have, corrected by the driver's last figure.
-  Size slack_ = 0;
+  // The untracked rest is the slack that plain blocks are expected to have, and local memory, corrected by the
+  // driver's last figure.
+  Size slack_ = 0, local_ = 0;
   std::int64_t correction_ = 0;
   bool context_unmeasured_ = false;
   Size pending_ = 0, peak_ = 0;

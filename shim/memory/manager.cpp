@@ -4,6 +4,7 @@
 
 #include "shim/contexts/thread.hpp"
 #include "shim/memory/errand.hpp"
+#include "shim/memory/local_memory.hpp"
 #include "shim/memory/registry.hpp"
 #include "shim/memory/unasked.hpp"
 
@@ -39,6 +40,7 @@ Manager::Manager(const Site& site, SharedSettings settings) : site_(site) { conf
 
 void Manager::start() {
   renew_claims(site_.seat());
+  site_.launch_hold.add(site_.gate);
   contexts::start_thread("cugate-memory", [this] { watch(); });
 }
 
@@ -90,11 +92,22 @@ CUresult Manager::create_context(const Attempt& create) {
 }
 
 void Manager::context_destroyed() {
-  site_.context() != nullptr ? ledger_.contexts_changed(0) : ledger_.contexts_gone();
+  if (site_.context() == nullptr) return ledger_.contexts_gone();
+  ledger_.set_local(local_memory(site_.device.ordinal, site_.contexts));
+  ledger_.contexts_changed(0);
+}
+
+// The framework takes these blocks for freed. It would itself wait for the GPU to free them before it failed.
+bool Manager::free_postponed() {
+  if (!site_.blocks.any_postponed() || site_.captures.any()) return false;
+  const contexts::Contexts::Pin pin = site_.contexts.try_pin();
+  if (pin) site_.blocks.free_postponed([] { return true; });
+  return static_cast<bool>(pin);
 }
 
 // As the driver does before it fails an allocation.
 void Manager::shed() {
+  free_postponed();
   if (!site_.captures.any()) pools_.trim();
   gauge_.measure();
 }
@@ -117,7 +130,11 @@ Manager::Allocation Manager::allocate(Size size, const Attempt& attempt) {
 Manager::Allocation Manager::take(Size size, const Attempt& attempt) {
   size = std::min(size, largest_size);
   std::optional<Ledger::Hold> held = hold(size);
-  const CUresult result = held ? rescue_.run(size, patience(), attempt) : CUDA_ERROR_OUT_OF_MEMORY;
+  const auto with_postponed = [&] {
+    const CUresult result = attempt();
+    return result == CUDA_ERROR_OUT_OF_MEMORY && free_postponed() ? attempt() : result;
+  };
+  const CUresult result = held ? rescue_.run(size, patience(), std::cref(with_postponed)) : CUDA_ERROR_OUT_OF_MEMORY;
   return result == CUDA_SUCCESS ? Allocation{result, std::move(held)} : Allocation{result};
 }
 
@@ -136,14 +153,51 @@ void Manager::check_threshold(Size grown) {
     seat.mine().bells.memory.ring();
 }
 
-Usage Manager::shown(Usage real) {
-  const Size limit = ledger_.limit();
-  if (limit != 0) gauge_.refresh_pools();
-  const Size claims = may_have_claims(site_.seat()) ? claimed(read_company(site_.seat()).others) : 0;
+CUresult Manager::set_context_limit(CUlimit which, Size value, const Attempt& attempt) {
+  if (which == CU_LIMIT_MALLOC_HEAP_SIZE || which == CU_LIMIT_PRINTF_FIFO_SIZE)
+    return allocate_lazily(excess(value, context_limit(which)), attempt).result;
+  if (which != CU_LIMIT_STACK_SIZE) return attempt();
+  const CUdevice device = site_.device.ordinal;
+  const Size growth = excess(local_memory(device, value), local_memory(device, context_limit(which)));
+  const Allocation allocation = growth != 0 ? allocate(growth, attempt) : Allocation{attempt()};
+  gauge_.refresh_local();
+  return allocation.result;
+}
+
+std::optional<Usage> Manager::shown(const ReadUsage& read) {
   const board::Seat& seat = site_.seat();
-  const Size offers = patience() > Duration::zero() ? read_offers(seat.board(), seat.mine().demand.priority) : 0;
-  real.used = excess(real.used + seat.mine().memory.spilled, offers);
-  return memory::shown(real, limit, limit != 0 ? ledger_.group_used() : 0, claims);
+  const Readings::Reader reader{.board = seat.board(),
+                                .priority = seat.mine().demand.priority,
+                                .limit = ledger_.limit(),
+                                .patience = oom_wait_.load(),
+                                .spills = evict_list_.spills(),
+                                .may_ask = conduct_of_this_thread() == nullptr,
+                                .holds_nothing = ledger_.allocated() == 0};
+  // The first reading waits for neighbours, perhaps with the GIL. One that does the same must not wait for this
+  // process.
+  std::optional<Counted> waiter;
+  if (!has_read_.exchange(true)) rescue_.count_waiter(waiter);
+  return readings_.take(reader, [&]() -> std::optional<Readings::Figures> {
+    gauge_.refresh_pools();
+    const std::optional<Usage> real = read();
+    if (!real) return std::nullopt;
+    return Readings::Figures{*real, ledger_.on_gpu(), seat.mine().memory.spilled,
+                             reader.limit != 0 ? ledger_.group_used() : 0};
+  });
+}
+
+// A launch cannot be refused for what it takes, since the driver says so only afterwards.
+void Manager::report_untracked_excess() {
+  const Size limit = ledger_.limit(), used = ledger_.group_used(), untracked = ledger_.untracked();
+  if (limit == 0 || used <= limit + limit / 20 || excess(used, untracked) > limit) return;
+  if (std::exchange(told_of_excess_, true)) return;
+  const std::string message = "the process is " + std::to_string((used - limit) >> 20) +
+                              " MiB past its memory_limit on " + site_.device.name + ", since the driver has taken " +
+                              std::to_string(untracked >> 20) +
+                              " MiB for its kernels' stacks, heap and code; its allocations fail until it is back "
+                              "under the limit, so raise that, or give its kernels less local memory";
+  log::tell_user(message);
+  site_.log.warn(message);
 }
 
 // A callback is due within 250 ms of another program's allocation.
@@ -176,6 +230,7 @@ void Manager::watch() {
       const std::lock_guard relock(stepping_);
       measured_ = reading;
     }
+    if (reading) report_untracked_excess();
     bell.wait(ticket, leading ? Duration(2ms) : 1h);
   }
 }

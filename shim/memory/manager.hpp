@@ -1,6 +1,7 @@
 // Memory management of one GPU in one process. Thread-safe. Its thread never ends, so it is never destroyed.
 #pragma once
 
+#include "shim/memory/readings.hpp"
 #include "shim/memory/reserve.hpp"
 #include "shim/memory/responder.hpp"
 #include "shim/memory/rounds.hpp"
@@ -9,6 +10,9 @@ namespace cugate::memory {
 
 // In bytes, or 0 for none.
 Size limit_of(const config::ProcessSettings& settings, Size capacity);
+
+// Makes the program's call for the driver's figures. Nothing if it fails.
+using ReadUsage = std::function<std::optional<Usage>()>;
 
 struct PoolRequest {
   CUmemoryPool pool;  // null: the device's current one
@@ -49,8 +53,11 @@ class Manager {
   CUresult allocate_in_graph(Size size, const Attempt& attempt);
   CUresult run_graph(CUgraphExec exec, CUstream stream, const Attempt& attempt);
 
-  // The GPU as the program is to see it, from the driver's figures.
-  Usage shown(Usage real);
+  // For cuCtxSetLimit in the current context. Some of its limits are sizes of memory that the driver sets aside.
+  CUresult set_context_limit(CUlimit which, Size value, const Attempt& attempt);
+
+  // The GPU as the program is to see it: see readings.hpp. It calls `read` once or twice.
+  std::optional<Usage> shown(const ReadUsage& read);
 
   Pools& pools() { return pools_; }
 
@@ -79,6 +86,8 @@ class Manager {
   std::optional<Ledger::Hold> hold(Size size);
   Allocation take(Size size, const Attempt& attempt);
   void shed();
+  bool free_postponed();
+  void report_untracked_excess();
   void await_stream(CUstream stream) const;
   Size most_growth(const PoolRequest& request);
   bool keeps_limit(Size wanted);
@@ -98,7 +107,10 @@ class Manager {
   Reserve reserve_{site_, gauge_};
   Rescue rescue_{site_, gauge_};
   EvictList evict_list_{site_, ledger_, pools_, gauge_, rescue_};
+  Readings& readings_ = Readings::of(site_.device.uuid);
+  std::atomic<bool> has_read_{false};
   std::atomic<Size> used_at_poll_{0};  // by this process
+  bool told_of_excess_ = false;        // the thread's alone
 
   std::mutex stepping_;               // for the members below
   board::Bell* bell_ = nullptr;       // that the thread sleeps on

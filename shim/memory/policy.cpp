@@ -96,10 +96,10 @@ Size reserve_shortfall(Peers others, const Peer& me, Usage gpu) {
   return excess(need + claimed(others), gpu.free());
 }
 
-Usage shown(Usage gpu, Size limit, Size own, Size claimed_by_others) {
-  const Size capacity = limit != 0 ? std::min(limit, gpu.capacity) : gpu.capacity;
-  Size free = excess(gpu.free(), claimed_by_others);
-  if (limit != 0) free = std::min(free, excess(capacity, own));
+Usage shown(Usage gpu, Size limit, Size own) {
+  const bool smaller = limit != 0 && limit < gpu.capacity;
+  const Size capacity = !smaller ? gpu.capacity : limit < page ? limit : limit / page * page;
+  const Size free = limit != 0 ? std::min(gpu.free(), excess(capacity, own)) : gpu.free();
   return {capacity - free, capacity};
 }
 

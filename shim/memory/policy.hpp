@@ -71,7 +71,8 @@ bool is_first_queued(Peers others, const Peer& me);
 Size reserve_shortfall(Peers others, const Peer& me, Usage gpu);
 
 // The GPU that a process is shown. `limit` is 0 for none, and `own` is the use of its whole group.
-Usage shown(Usage gpu, Size limit, Size own, Size claimed_by_others);
+// Like a real card, it is whole pages.
+Usage shown(Usage gpu, Size limit, Size own);
 
 // The rest after an eviction that did not help, given the one before it (0 for none).
 Duration next_backoff(Duration previous);

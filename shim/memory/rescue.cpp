@@ -13,6 +13,11 @@ using namespace std::chrono_literals;
 constexpr CUresult out_of_memory = CUDA_ERROR_OUT_OF_MEMORY;
 constexpr std::size_t most_holders = 16;
 
+bool is_outranked(const Company& company) {
+  return std::any_of(company.others.begin(), company.others.end(),
+                     [&](const Peer& other) { return other.priority > company.me.priority; });
+}
+
 // A place in the queue of failed allocations.
 class Starving {
  public:
@@ -71,7 +76,9 @@ CUresult Rescue::run(Size size, Duration patience, const Attempt& attempt) {
 
 CUresult Rescue::wait(Size size, Time arrival, Time deadline, const Attempt& attempt) {
   if (size > site_.device.capacity || read_company(site_.seat()).others.empty()) return out_of_memory;
-  const gate::Gate::Aside aside(site_.gate);
+  // It must not pause those whom it waits for. Nor may its other threads run ungated beside a higher priority.
+  std::optional<gate::Gate::Aside> aside;
+  if (!is_outranked(read_company(site_.seat()))) aside.emplace(site_.gate);
   const std::unique_lock turn(turn_, deadline - arrival);
   if (!turn) return out_of_memory;
   const Starving starving(site_, size, arrival);

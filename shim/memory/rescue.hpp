@@ -19,6 +19,7 @@ class Rescue {
 
   // A restore waits for memory in a way of its own, as such a thread and in the same place in the queue.
   Counted count_waiter() { return Counted(waiters_); }
+  void count_waiter(std::optional<Counted>& waiter) { waiter.emplace(waiters_); }
   std::timed_mutex& turn() { return turn_; }
 
   // The `oom` record. A program that fails in a loop gets a few a second.

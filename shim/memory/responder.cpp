@@ -9,6 +9,9 @@ using namespace std::chrono_literals;
 using board::Reason;
 using config::Evictor;
 
+// What the program does not notice the loss of.
+EvictorSet caches() { return only(Evictor::pools) | only(Evictor::frameworks); }
+
 // Programs without cugate are company too, once they hold more than a context could.
 bool is_alone(const board::Seat& seat) {
   const Company company = read_company(seat);
@@ -24,7 +27,7 @@ void Responder::step(const SharedSettings& settings, std::optional<Usage> gpu) {
   const board::Reach own = settings->process.evict.empty() ? board::Reach::nothing : board::Reach::own;
   site_.seat().mine().memory.reach = (usable & only(Evictor::command)).any() ? board::Reach::any : own;
   if (running_.load()) return;
-  for (const Reason reason : {Reason::oom, Reason::manual, Reason::threshold}) {
+  for (const Reason reason : {Reason::oom, Reason::manual, Reason::newcomer, Reason::threshold}) {
     if (answer(reason, settings, usable)) return;
   }
   if (gpu) catch_up(settings, usable, *gpu);
@@ -35,7 +38,12 @@ bool Responder::answer(Reason reason, const SharedSettings& settings, EvictorSet
   board::Request& request = site_.seat().mine().requests[static_cast<std::size_t>(reason)];
   const std::uint32_t serial = request.asked.load();
   if (serial == request.answered.load()) return false;
-  Order order{board::reason_names[static_cast<std::size_t>(reason)], request.wanted, reason == Reason::manual, usable};
+  Order order{.reason = board::reason_names[static_cast<std::size_t>(reason)],
+              .wanted = request.wanted,
+              .everything = reason == Reason::manual || reason == Reason::newcomer,
+              .allowed = usable,
+              .urgent = reason == Reason::manual || reason == Reason::oom};
+  if (reason == Reason::newcomer) order.allowed = if_idle_for(idle_after, usable & caches());
   if (reason == Reason::threshold) {
     order.allowed = allowed_by_threshold(usable);
     owed_.set();
@@ -48,10 +56,17 @@ bool Responder::answer(Reason reason, const SharedSettings& settings, EvictorSet
   return running_.load();
 }
 
+// A framework empties its cache on every GPU at once, so the process must be idle on all of them.
+EvictorSet Responder::if_idle_for(Duration time, EvictorSet evictors) const {
+  if (list_.idle_for() < time) return {};
+  return site_.launch_hold.idle_for() < time ? evictors & ~only(Evictor::frameworks) : evictors;
+}
+
+// A process that is alone has nobody to give memory to. Its callbacks have asked to hear of the threshold.
 EvictorSet Responder::allowed_by_threshold(EvictorSet usable) const {
-  if (list_.idle_for() < idle_after || board::now() < rest_until_) return usable & only(Evictor::callbacks);
-  const EvictorSet drastic = only(Evictor::command) | only(Evictor::spill);
-  return (usable & drastic).any() && is_alone(site_.seat()) ? usable & ~drastic : usable;
+  const EvictorSet callbacks = usable & only(Evictor::callbacks);
+  if (board::now() < rest_until_ || is_alone(site_.seat())) return callbacks;
+  return callbacks | if_idle_for(idle_after, usable);
 }
 
 void Responder::note_threshold_eviction(const Order& order, const EvictList::Result& result) {
@@ -77,7 +92,7 @@ void Responder::evict_if_idle(const SharedSettings& settings, EvictorSet usable)
   const std::uint64_t launches = site_.gate.lanes().counts().launches;
   if (launches == idle_launches_ && ledger_.allocated() <= idle_allocated_) return;
   idle_launches_ = launches;
-  start({"idle", 0, true, usable}, settings,
+  start({"idle", 0, true, if_idle_for(std::chrono::ceil<Duration>(*idle_evict), usable)}, settings,
         [this](const EvictList::Result&) { idle_allocated_ = ledger_.allocated(); });
 }
 

@@ -23,6 +23,7 @@ class Responder {
   using Done = std::function<void(const EvictList::Result&)>;
 
   bool answer(board::Reason reason, const SharedSettings& settings, EvictorSet usable);
+  EvictorSet if_idle_for(Duration time, EvictorSet evictors) const;
   EvictorSet allowed_by_threshold(EvictorSet usable) const;
   void note_threshold_eviction(const Order& order, const EvictList::Result& result);
   void catch_up(const SharedSettings& settings, EvictorSet usable, Usage gpu);

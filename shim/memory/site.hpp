@@ -4,8 +4,11 @@
 #include <memory>
 
 #include "shim/contexts/captures.hpp"
+#include "shim/contexts/live_graphs.hpp"
 #include "shim/driver/cuda.hpp"
 #include "shim/gate/gate.hpp"
+#include "shim/memory/blocks.hpp"
+#include "shim/memory/launch_hold.hpp"
 
 namespace cugate::memory {
 
@@ -16,6 +19,9 @@ struct Site {
   contexts::Contexts& contexts;
   contexts::Captures& captures;
   log::Log& log;
+  const contexts::LiveGraphs& live_graphs;
+  LaunchHold& launch_hold;
+  Blocks& blocks;
 
   board::Seat& seat() const { return member.seat(); }
   // The primary one if there is one, or null.

@@ -14,7 +14,9 @@ Gpu::Gpu(CUdevice ordinal, const Common& common, SharedSettings settings)
       member_(board::board_path(common.board_dir, device_.uuid),
               [this](board::Seat& seat, bool first) { prepare(seat, first); }),
       gate_(member_, common.contexts, common.log),
-      memory_({device_, member_, gate_, common.contexts, common.captures, common.log}, settings_),
+      memory_({device_, member_, gate_, common.contexts, common.captures, common.log, common.live_graphs,
+               common.launch_hold, common.blocks},
+              settings_),
       sampler_(device_.uuid, member_, gate_, common.log) {}
 
 SharedSettings Gpu::settings() const {

@@ -19,6 +19,9 @@ struct Common {
   contexts::Captures& captures;
   std::filesystem::path board_dir;
   std::uint64_t process_key;
+  const contexts::LiveGraphs& live_graphs;
+  memory::LaunchHold& launch_hold;
+  memory::Blocks& blocks;
 };
 
 class Gpu {

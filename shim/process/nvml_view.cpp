@@ -1,5 +1,7 @@
 #include "shim/process/nvml_view.hpp"
 
+#include <cerrno>
+
 #include "shim/process/lifetime.hpp"
 #include "shim/process/process.hpp"
 
@@ -16,40 +18,62 @@ const config::Settings* settings_before_start() {
   return known.load();
 }
 
+// These run again and again, and allocate nothing.
+bool is_monitor() {
+  const std::string_view name = program_invocation_short_name;
+  return name == "nvidia-smi" || name == "cugate";
+}
+
 // The view of a process that is not on the GPU's board yet.
-memory::Usage from_outside(const std::string& uuid, memory::Usage real, const config::ProcessSettings& settings) {
-  Size group = 0, claims = 0;
+std::optional<memory::Usage> from_outside(const std::string& uuid, Size capacity,
+                                          const config::ProcessSettings& settings, const memory::ReadUsage& read) {
+  const Size limit = memory::limit_of(settings, capacity);
+  std::optional<board::Board> board;
   try {
-    const board::Board board(board::board_path(board::directory(), uuid), board::Board::Mode::look);
-    board.reap(board::now() - 2 * gate::tick);
-    group = memory::read_group(board, settings.group.empty() ? 0 : board::hash(settings.group)).used;
-    claims = memory::claimed(memory::read_peers(board));
-    if (settings.oom_wait.count() != 0)
-      real.used = memory::excess(real.used, memory::read_offers(board, settings.priority));
+    board.emplace(board::board_path(board::directory(), uuid), board::Board::Mode::look);
   } catch (const board::Error&) {
     // Nobody has used the GPU under cugate.
+    const std::optional<memory::Usage> real = read();
+    return real ? std::optional(memory::shown(*real, limit, 0)) : std::nullopt;
   }
-  return memory::shown(real, memory::limit_of(settings, real.capacity), group, claims);
+  board->reap(board::now() - 2 * gate::tick);
+  const memory::Readings::Reader reader{.board = *board,
+                                        .priority = settings.priority,
+                                        .limit = limit,
+                                        .patience = std::chrono::ceil<board::Duration>(settings.oom_wait),
+                                        .spills = settings.spills(),
+                                        .may_ask = !is_monitor()};
+  return memory::Readings::of(uuid).take(reader, [&]() -> std::optional<memory::Readings::Figures> {
+    const std::optional<memory::Usage> real = read();
+    if (!real) return std::nullopt;
+    const Size group = memory::read_group(*board, settings.group.empty() ? 0 : board::hash(settings.group)).used;
+    return memory::Readings::Figures{.gpu = *real, .group_used = group};
+  });
 }
 
 }  // namespace
 
-std::optional<memory::Usage> nvml_view(const driver::NvmlGpu& gpu, Size free, Size total) {
+std::optional<memory::Usage> nvml_view(const driver::NvmlGpu& gpu, Size total, const ReadFree& read) {
   Process* process = running();
   const SharedSettings live = process != nullptr ? process->settings() : nullptr;
   const config::Settings* settings = live ? live.get() : settings_before_start();
   if (settings == nullptr) return std::nullopt;
+  // A monitor sees the card as it is, unless its own settings have a limit or spill.
+  if (is_monitor() && !settings->process.memory_limit && !settings->process.spills()) return std::nullopt;
   const std::string uuid = gpu.uuid();
   Gpu* joined = process != nullptr ? process->joined(uuid) : nullptr;
-  // A monitor such as nvidia-smi sees the card as it is, unless its own settings have a limit or spill.
-  if (joined == nullptr && !settings->process.memory_limit && !settings->process.spills()) return std::nullopt;
 
   const Size capacity =
       joined != nullptr ? joined->device().capacity : gpu.memory().value_or(driver::NvmlGpu::Memory{0, total}).capacity;
-  const memory::Usage real{memory::excess(capacity, free), capacity};
-  const memory::Usage view =
-      joined != nullptr ? joined->memory().shown(real) : from_outside(uuid, real, settings->process);
-  return view.capacity != capacity || view.used != real.used ? std::optional(view) : std::nullopt;
+  std::optional<memory::Usage> real;
+  const auto read_usage = [&] {
+    const std::optional<Size> free = read();
+    return real = free ? std::optional(memory::Usage{memory::excess(capacity, *free), capacity}) : std::nullopt;
+  };
+  const std::optional<memory::Usage> view = joined != nullptr
+                                                ? joined->memory().shown(read_usage)
+                                                : from_outside(uuid, capacity, settings->process, read_usage);
+  return view && real && (view->capacity != capacity || view->used != real->used) ? view : std::nullopt;
 }
 
 }  // namespace cugate::process

@@ -25,11 +25,12 @@ std::uint64_t random_key() {
 
 Process::Process()
     : log_(log::Identity::of_this_process(settings_.get()->label), log_options(settings_.get()->log)),
-      common_{log_, contexts_, captures_, board::directory(), random_key()} {}
+      common_{log_, contexts_, captures_, board::directory(), random_key(), live_graphs_, launch_hold_, blocks_} {}
 
 void Process::start() {
   priorities_.configure(settings_.get());
   if (settings_.get()->process.spills()) spill_ = std::make_unique<memory::spill::Spill>(contexts_, captures_, log_);
+  if (spill_) launch_hold_.divert_always();
   log_attach();
   if (settings_.get()->process.trace) tracer_.start();
   contexts::start_thread("cugate-keeper", [this] { keep_house(); });
@@ -112,6 +113,7 @@ void Process::context_created(const contexts::Context& context) {
 void Process::forget_context(CUcontext context) {
   each_gpu([&](Gpu& gpu) { gpu.forget_context(context); });
   graphs_.forget_context(context);
+  live_graphs_.forget_context(context);
   captures_.forget_context(context);
   priorities_.forget_kernels();
   blocks_.forget_context(context);

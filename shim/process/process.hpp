@@ -31,6 +31,8 @@ class Process {
   graphs::Graphs& graphs() { return graphs_; }
   trace::Tracer& tracer() { return tracer_; }
   memory::Blocks& blocks() { return blocks_; }
+  contexts::LiveGraphs& live_graphs() { return live_graphs_; }
+  memory::LaunchHold& launch_hold() { return launch_hold_; }
   // Null unless `evict` lists it.
   memory::spill::Spill* spill() { return spill_.get(); }
   SharedSettings settings();
@@ -92,6 +94,8 @@ class Process {
   graphs::Graphs graphs_{log_};
   trace::Tracer tracer_{log_};
   memory::Blocks blocks_;
+  contexts::LiveGraphs live_graphs_;
+  memory::LaunchHold launch_hold_;
   std::unique_ptr<memory::spill::Spill> spill_;
   const Common common_;
   std::array<Device, most_devices> devices_;

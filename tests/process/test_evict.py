@@ -53,6 +53,7 @@ def test_a_server_at_95_percent_is_asked_once(world):
 
 def test_a_busy_process_keeps_its_caches_until_it_is_idle_and_a_refilled_one_is_left_alone(world):
     done = world.word()
+    program(world)
     server = program(world, f"s = cu.stream(); cu.await_({done}, s)\n{TORCH}\nfill(7)")
     assert not record(world, "pressure")["reached"]
     watch(server, 7)

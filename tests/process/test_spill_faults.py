@@ -87,12 +87,13 @@ def test_a_move_drains_queued_work_and_holds_new_calls(world):
     configure(world, tables=f'[gate]\nmax_wait = "10m"\n{NO_ROUNDS}')
     puppet = program(world, "p = cu.alloc(4 * MiB); s = cu.stream()")
     release = hold(world, puppet)
-    puppet("cu.add(p, 1, 1, s); before = cu.calls('cuCtxSynchronize')")
+    puppet("cu.add(p, 1, 1, s); before = cu.calls('cuEventQuery')")
     calls = ["cu.add(p + 4, 1, 2, s)", "cu.write(p + 8, b'\\3')", "cu.call('cuMemsetD8Async', p + 12, 4, 1, s)"]
     for thread in calls:
         puppet.begin("cu.context()", thread=thread).result()
     evicting = world.spawn(BUILD / "bin/cugate", "evict", puppet.pid)
-    until(lambda: puppet("cu.calls('cuCtxSynchronize') > before"))
+    # The move polls the kernel, a hundred times as often as the gate does.
+    until(lambda: puppet("cu.calls('cuEventQuery') > before + 2000"))
     held = [puppet.begin(call, thread=call) for call in calls]
     assert spilled(world, puppet) == 0
     assert not any(call.done() for call in held)

@@ -1,5 +1,6 @@
 #include "shim/memory/spill/traffic.hpp"
 
+#include <algorithm>
 #include <future>
 
 #include "shim/contexts/thread.hpp"
@@ -24,7 +25,8 @@ Traffic::Halt::Halt(Traffic& traffic, Duration patience, Duration max_wait) : on
   // A call that is inside may be asleep at the gate, and queued work may stand at a pause point.
   std::list<gate::Gate::Aside> asides;
   for (const Site* site : traffic.sites()) asides.emplace_back(site->gate);
-  while (!traffic.turnstile_.is_empty()) {
+  // Kernels are polled, so that one that never ends leaves no thread waiting in the driver.
+  while (!traffic.turnstile_.is_empty() || traffic.any_kernel_unfinished()) {
     if (traffic.captures_.any()) throw capture_is_open();
     if (board::now() >= deadline) throw still_busy();
     std::this_thread::sleep_for(50us);
@@ -45,8 +47,17 @@ std::vector<const Site*> Traffic::sites() const {
   return sites_;
 }
 
+bool Traffic::any_kernel_unfinished() const {
+  const std::vector<const Site*> all = sites();
+  return std::any_of(all.begin(), all.end(), [](const Site* site) { return site->gate.lanes().any_unfinished(); });
+}
+
 std::optional<CUresult> Traffic::synchronize(CUcontext only) {
   const Counted no_new_captures = delay_captures();
+  return wait_for_contexts(only, false);
+}
+
+std::optional<CUresult> Traffic::wait_for_contexts(CUcontext only, const std::atomic<bool>& abandoned) {
   if (captures_.any()) return std::nullopt;
   const driver::RelaxedCapture relaxed;
   const auto wait_for = [](CUcontext context) {
@@ -56,25 +67,31 @@ std::optional<CUresult> Traffic::synchronize(CUcontext only) {
   if (only != nullptr) return wait_for(only);
   for (const Site* site : sites()) {
     for (const contexts::Context& context : contexts_.on_device(site->device.ordinal)) {
-      if (captures_.any()) return std::nullopt;  // a capture does not wait for long
+      if (captures_.any() || abandoned.load()) return std::nullopt;  // a capture does not wait for long
       if (const CUresult result = wait_for(context.handle); result != CUDA_SUCCESS) return result;
     }
   }
   return CUDA_SUCCESS;
 }
 
-// The driver has no wait with a time limit, so this one is made on a thread that can be left behind.
+// The driver has no wait with a time limit, so this one is made on a thread that can be left behind. The caller
+// keeps contexts alive and captures away, so that nothing waits for such a thread.
 void Traffic::drain(Time deadline) {
   while (draining_.exchange(true)) {
     if (board::now() >= deadline) throw still_busy();
     std::this_thread::sleep_for(200us);
   }
+  const Counted no_new_captures = delay_captures();
+  const contexts::Contexts::Pin pin = contexts_.try_pin();
+  if (!pin) {
+    draining_ = false;
+    throw context_ends();
+  }
   const auto done = std::make_shared<std::promise<std::optional<Refusal>>>();
   auto outcome = done->get_future();
-  const auto wait = [this]() -> std::optional<Refusal> {
-    const contexts::Contexts::Pin pin = contexts_.try_pin();
-    if (!pin) return context_ends();
-    const std::optional<CUresult> result = synchronize(nullptr);
+  const auto abandoned = std::make_shared<std::atomic<bool>>(false);
+  const auto wait = [this, abandoned]() -> std::optional<Refusal> {
+    const std::optional<CUresult> result = wait_for_contexts(nullptr, *abandoned);
     if (!result) return capture_is_open();
     return *result == CUDA_SUCCESS ? std::nullopt : std::optional(refused("cuCtxSynchronize", *result));
   };
@@ -88,7 +105,10 @@ void Traffic::drain(Time deadline) {
     draining_ = false;
     throw Refusal(std::string("no thread could start: ") + error.what(), CUDA_ERROR_OPERATING_SYSTEM);
   }
-  if (outcome.wait_for(deadline - board::now()) != std::future_status::ready) throw still_busy();
+  if (outcome.wait_for(deadline - board::now()) != std::future_status::ready) {
+    *abandoned = true;
+    throw still_busy();
+  }
   if (const std::optional<Refusal> refusal = outcome.get()) throw Refusal(*refusal);
 }
 

@@ -45,6 +45,9 @@ class Traffic {
 
  private:
   std::vector<const Site*> sites() const;
+  bool any_kernel_unfinished() const;
+  // It stops before the next context once `abandoned` is set. The caller delays captures.
+  std::optional<CUresult> wait_for_contexts(CUcontext only, const std::atomic<bool>& abandoned);
 
   contexts::Contexts& contexts_;
   contexts::Captures& captures_;

@@ -123,10 +123,10 @@ TEST_CASE("What is shown as free fits in the limit and on the card") {
   Dice dice;
   for (int round = 0; round < 2000; ++round) {
     const Usage card{dice.upto(12), 10};
-    const Size limit = dice.upto(14), own = dice.upto(14), claims = dice.upto(4);
-    const Usage view = shown(card, limit, own, claims);
+    const Size limit = dice.upto(14), own = dice.upto(14);
+    const Usage view = shown(card, limit, own);
     REQUIRE((view.used <= view.capacity && view.capacity <= card.capacity));
-    REQUIRE(view.free() <= excess(card.free(), claims));
+    REQUIRE(view.free() <= card.free());
     REQUIRE((limit == 0 || view.free() <= excess(limit, own)));
   }
 }

@@ -134,6 +134,7 @@ string evict(Value r) {
       {"oom", "an allocation failed"},
       {"idle", "the process was idle"},
       {"manual", "someone ran cugate evict"},
+      {"newcomer", "a new process asked how much is free"},
   };
   string reason = words(r["reason"]);
   for (const auto& [name, phrase] : reasons) {

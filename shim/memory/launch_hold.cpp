@@ -1,0 +1,120 @@
+#include "shim/memory/launch_hold.hpp"
+
+#include <algorithm>
+#include <list>
+#include <thread>
+#include <utility>
+
+#include "shim/memory/errand.hpp"
+
+namespace cugate::memory {
+namespace {
+
+using namespace std::chrono_literals;
+
+// An evictor that has taken no step for this long is taken to be waiting for the thread that it holds.
+constexpr Duration longest_step = 250ms;
+// However many steps it takes.
+constexpr Duration longest_hold = 3s;
+
+}  // namespace
+
+void LaunchHold::add(gate::Gate& gate) {
+  const std::lock_guard lock(mutex_);
+  gates_.push_back(&gate);
+}
+
+std::vector<gate::Gate*> LaunchHold::gates() const {
+  const std::lock_guard lock(mutex_);
+  return gates_;
+}
+
+void LaunchHold::pass() {
+  if (diversions_.load() < one_standstill || conduct_of_this_thread() != nullptr) return;
+  std::unique_lock lock(mutex_);
+  for (;;) {
+    const Time now = board::now();
+    Duration wait{};
+    for (Standstill* each : standstills_) {
+      if (!each->first_held_at_) each->first_held_at_ = now;
+      const Duration left = std::max(*each->first_held_at_, each->last_step_at_) + each->patience_ - now;
+      each->broken_ |= left <= Duration::zero();
+      if (!each->broken_) wait = std::max(wait, left);
+    }
+    if (wait == Duration::zero()) return;
+    changed_.wait_for(lock, wait);
+  }
+}
+
+Duration LaunchHold::idle_for() const {
+  Duration least = Duration::max();
+  for (const gate::Gate* gate : gates()) least = std::min(least, gate->idle_for());
+  return least;
+}
+
+// The launches before the kernels: one that leaves the gate meanwhile has left its kernel to be seen.
+bool LaunchHold::is_quiet() const {
+  const std::vector<gate::Gate*> all = gates();
+  return std::none_of(all.begin(), all.end(), [](gate::Gate* gate) {
+    const gate::Activity activity = gate->permit().activity();
+    return activity.in_call() || activity.has_sleepers() || gate->lanes().any_unfinished();
+  });
+}
+
+Standstill::Standstill(LaunchHold& hold, Duration patience, const std::function<bool()>& give_up)
+    : hold_(hold), patience_(patience) {
+  {
+    const std::lock_guard lock(hold_.mutex_);
+    hold_.standstills_.push_back(this);
+  }
+  hold_.diversions_ += LaunchHold::one_standstill;
+  try {
+    drain(give_up);
+  } catch (const std::bad_alloc&) {
+    give_way();
+  }
+}
+
+Standstill::~Standstill() {
+  hold_.diversions_ -= LaunchHold::one_standstill;
+  const std::lock_guard lock(hold_.mutex_);
+  std::erase(hold_.standstills_, this);
+  hold_.changed_.notify_all();
+}
+
+// A launch that has just missed the hold shows only once it reaches the gate, so it takes two quiet looks in a row.
+void Standstill::drain(const std::function<bool()>& give_up) {
+  std::list<gate::Gate::Aside> asides;
+  for (bool was_quiet = false;; std::this_thread::sleep_for(500us)) {
+    const bool quiet = hold_.is_quiet();
+    if (std::exchange(was_quiet, quiet) && quiet) break;
+    if (quiet) continue;
+    if (is_broken() || give_up()) return give_way();
+    if (!asides.empty()) continue;
+    for (gate::Gate* gate : hold_.gates()) asides.emplace_back(*gate);
+  }
+  holds();
+}
+
+bool Standstill::holds() {
+  const bool quiet = !is_broken() && hold_.is_quiet();
+  const std::lock_guard lock(hold_.mutex_);
+  last_step_at_ = board::now();
+  patience_ = longest_step;
+  broken_ |= !quiet || (first_held_at_ && last_step_at_ - *first_held_at_ > longest_hold);
+  hold_.changed_.notify_all();
+  return !broken_;
+}
+
+bool Standstill::is_broken() const {
+  const std::lock_guard lock(hold_.mutex_);
+  return broken_;
+}
+
+void Standstill::give_way() {
+  const std::lock_guard lock(hold_.mutex_);
+  broken_ = true;
+  hold_.changed_.notify_all();
+}
+
+}  // namespace cugate::memory
