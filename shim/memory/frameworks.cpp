@@ -71,7 +71,7 @@ std::string empty_in_standstill(const Site& site, const std::string& source, Dur
   // Without the GIL, so that the program can feed its kernels meanwhile.
   std::optional<Standstill> standstill(std::in_place, site.launch_hold, drain_hold, after(patience));
   if (!standstill->holds()) return "";
-  const std::string result = run_source(source, [&] {
+  std::string result = run_source(source, [&] {
     // The launch that broke it may have had the GIL, which none can have now.
     if (!standstill->holds()) standstill.emplace(site.launch_hold, drain_hold_with_gil, after(drain_hold_with_gil));
     this_threads_standstill = &*standstill;
