@@ -21,14 +21,18 @@ def status(world, puppet):
 
 
 def size_seen(puppet):
-    return puppet("cu.context(); cu.mem_info()[1]") / (8 * GiB)
+    return puppet("cu.context(); cu.mem_info()[1]")
+
+
+def whole_pages(share):
+    return int(share * 8 * GiB) // (2 * MiB) * 2 * MiB
 
 
 def test_a_server_beside_a_training_job(world):
     # Every puppet's own script is named serve.py.
     world.config(recipe("A server beside a training job").replace("serve.py", "server.py"))
     server, trainer, go = world.start(args=["server.py"]), world.start(args=["train.py"]), world.word()
-    assert [size_seen(server), size_seen(trainer)] == pytest.approx([1, 0.6])
+    assert [size_seen(server), size_seen(trainer)] == [8 * GiB, whole_pages(0.6)]
     server(f"cu.await_({go})")
     trainer.begin("while True: cu.spin(100); cu.sync()")
     until(lambda: status(world, trainer)["behind_slot"] == status(world, server)["slot"])
@@ -57,7 +61,7 @@ def test_a_sweep(world):
 def test_two_models_that_fit(world):
     world.config(recipe("Two models on one card"))
     chat, embed = (world.start(CUGATE_PROFILE=name) for name in ("chat", "embed"))
-    assert [size_seen(chat), size_seen(embed)] == pytest.approx([0.7, 0.25])
+    assert [size_seen(chat), size_seen(embed)] == [whole_pages(0.7), 2 * GiB]
     assert [status(world, model)["weight"] for model in (chat, embed)] == [3, 1]
 
 

@@ -19,6 +19,10 @@ class Embedder:
         self._weights @ self._weights
         self._results: list[object] = []
 
+    def look(self) -> Json:
+        """A first reading of free memory empties idle caches, so it comes before the notebook has one."""
+        return {"free": torch.cuda.mem_get_info()[0]}
+
     def grow(self, until_used: float, seconds: float) -> Json:
         """Goes on until the whole GPU would be that full, if nobody gave anything back."""
         free, total = torch.cuda.mem_get_info()

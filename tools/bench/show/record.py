@@ -42,9 +42,10 @@ def _play(rig: Rig) -> None:
     embedder = start("embed.py", "job-2", Gate(_BOARD))
     top = ["env", "-u", "LD_PRELOAD", sys.executable, "-m", "tools.bench.show.terminal", str(rig.command), "top"]
     terminal = rig.start("top", [*top, "--every", "300ms"], Gate(_BOARD))
-    notebook.send("cell", share=0.4)
     server.send("load", names=["encoder"])
     trainer.send("load", names=["eager"])
+    embedder.ask("look", 90)
+    notebook.send("cell", share=0.4)
     for child in (notebook, server, trainer):
         child.read(90)
 
