@@ -32,7 +32,7 @@ def ratio(world):
 
 
 def test_ucx_takes_cugates_value_unless_the_user_has_one(world, ratio):
-    assert [ratio(CUGATE_SIM_BAR1=size * GiB) for size in (16, 4, 1)] == [1.0, 0.375, 0.1]
+    assert [ratio(CUGATE_SIM_BAR1=size * GiB) for size in (16, 4)] == [1.0, 0.1]
     assert ratio(**{RATIO: 0.2}) == 0.2
     (world.path / "elsewhere").mkdir()
     for folder in (world.home, world.path, world.path / "elsewhere"):

@@ -36,8 +36,8 @@ def test_a_sound_machine_passes_and_is_left_as_it_was(world):
     assert complaints(found) == set()
     assert {"ok pause points", "ok virtual memory", "note MPS", "note MIG", "note toolkit"} <= set(found)
     assert "BAR1 is 4.0 GiB" in found["note memory"]
-    assert "RATIO=0.375" in found["note UCX"]
     assert f"counted all {len(world.journal(name='add'))}," in found["ok launches"]
+    assert "has 4.0 GiB of BAR1 for 8.0 GiB" in found["note UCX"]
     assert {kernel.gpu for kernel in world.journal()} == {0, 1}
     assert [*world.board_dir.iterdir(), *world.log_dir.iterdir()] == []
 

@@ -77,8 +77,7 @@ def test_profiles_match_the_named_command(world):
     [
         ({}, "1.0"),
         ({"CUGATE_SIM_BAR1": 128 * GiB}, "1.0"),
-        ({"CUGATE_SIM_BAR1": 8 * GiB - 1}, "0.749"),
-        ({"CUGATE_SIM_BAR1": 4 * GiB}, "0.375"),
+        ({"CUGATE_SIM_BAR1": 8 * GiB - 1}, None),
         ({"CUGATE_SIM_BAR1": 1 * GiB}, None),
         ({"CUGATE_SIM_BAR1": 0}, None),
         ({"CUGATE_SIM_GPUS": 0}, None),
@@ -114,14 +113,14 @@ def test_an_inner_run_chooses_again(world):
     assert f"unset {RATIO}\n" in world.cugate("run", "--", CUGATE, "env", "--profile", "plain").stdout
     # The outer limit makes NVML show a GPU that BAR1 would cover.
     limited = ["--memory-limit", "1GiB", "--", CUGATE, "run"]
-    assert ratio(world, *limited, CUGATE_SIM_BAR1=4 * GiB, XDG_RUNTIME_DIR="/nonexistent") == "0.375"
+    assert ratio(world, *limited, CUGATE_SIM_BAR1=4 * GiB, XDG_RUNTIME_DIR="/nonexistent") is None
 
 
 def test_the_log_says_what_was_set_and_why(world):
     program = [sys.executable, "-c", "import ctypes; ctypes.CDLL('libcuda.so.1').cuInit(0)"]
-    world.cugate("run", "--", *program, CUGATE_SIM_BAR1=4 * GiB)
+    world.cugate("run", "--", *program)
     [attach] = world.logs("attach")
-    assert attach["ucx"].startswith(f"{RATIO}=0.375: {GPU_0} has 4.0 GiB of BAR1 for 8.0 GiB")
+    assert attach["ucx"].startswith(f"{RATIO}=1.0: BAR1 covers the memory")
     assert attach["ucx"] in world.cugate("log").stdout
 
 
@@ -137,4 +136,4 @@ def test_nvml_is_asked_only_when_its_answer_is_needed_and_not_remembered(world):
     assert [asks(), asks()] == [True, False]
     kept.write_text(kept.read_text()[:-10])
     assert asks()
-    assert ratio(world, CUGATE_SIM_BAR1=4 * GiB) == "0.375"
+    assert ratio(world, CUGATE_SIM_BAR1=4 * GiB) is None

@@ -10,10 +10,6 @@
 namespace cugate::ucx {
 namespace {
 
-// In thousandths.
-constexpr std::uint64_t ucx_default = 100;
-constexpr std::uint64_t safe_part = 750;  // of BAR1; the rest is for the driver, and for other registrations
-
 double coverage(const Card& card) { return static_cast<double>(card.bar1) / static_cast<double>(card.memory); }
 
 }  // namespace
@@ -56,11 +52,9 @@ Choice choose_ratio(const std::vector<Card>& visible) {
   if (least.bar1 >= least.memory) return {"1.0", "BAR1 covers the memory of every visible GPU"};
   const std::string sizes = text::short_uuid(least.uuid) + " has " + text::size(least.bar1) + " of BAR1 for " +
                             text::size(least.memory) + " of memory";
-  const std::uint64_t part = least.bar1 * safe_part / least.memory;
-  if (part <= ucx_default) return {.reason = sizes + ", too little to go above UCX's own 0.1"};
-  std::string ratio = "0." + std::to_string(part);
-  ratio.erase(ratio.find_last_not_of('0') + 1);
-  return {ratio, sizes + ", and a quarter of that BAR1 is left free"};
+  // UCX compares each allocation with the ratio, and never their sum. So any ratio in between would let a few large
+  // ones, of this process and its neighbours, use up a BAR1 that their buffers alone would have fitted.
+  return {.reason = sizes + ", so whole allocations might not fit in it"};
 }
 
 }  // namespace cugate::ucx
