@@ -1,5 +1,7 @@
 #include "shim/contexts/captures.hpp"
 
+#include <algorithm>
+#include <functional>
 #include <utility>
 
 #include "shim/driver/cuda.hpp"
@@ -17,17 +19,22 @@ bool Captures::ask_driver(CUstream stream) {
                                 : result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT;
 }
 
+void Captures::publish() {
+  uncertain_ = lost_ || std::any_of(open_.begin(), open_.end(), std::mem_fn(&Origin::to_graphics));
+  count_ = open_.size() + (lost_ ? 1 : 0);
+}
+
 template <class Predicate>
 void Captures::erase_if(Predicate predicate) {
   const std::lock_guard lock(mutex_);
   std::erase_if(open_, predicate);
-  count_ = open_.size();
+  publish();
 }
 
 void Captures::beginning(CUstream stream, CUcontext context) {
   const std::lock_guard lock(mutex_);
   open_.push_back({stream, context, std::this_thread::get_id()});
-  count_ = open_.size();
+  publish();
 }
 
 void Captures::not_begun(CUstream stream) {
@@ -37,6 +44,18 @@ void Captures::not_begun(CUstream stream) {
 
 void Captures::ending(CUstream stream) {
   if (!ask_driver(stream)) forget_stream(stream);
+}
+
+void Captures::goes_to_graphics(CUstream stream) {
+  const std::lock_guard lock(mutex_);
+  for (Origin& origin : open_) origin.to_graphics |= origin.is(stream);
+  publish();
+}
+
+void Captures::lose_track() {
+  const std::lock_guard lock(mutex_);
+  lost_ = true;
+  publish();
 }
 
 void Captures::forget_stream(CUstream stream) {

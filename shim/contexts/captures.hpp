@@ -18,18 +18,25 @@ class Captures {
   void not_begun(CUstream stream);
   // After the driver was asked to end one, which it may have done even where it gave an error.
   void ending(CUstream stream);
+  // The capture that has begun on the stream fills a graphics API's commands. The driver does not report that kind.
+  void goes_to_graphics(CUstream stream);
+  // For good: captures can now begin and end unseen, so one always counts as open.
+  void lose_track();
   void forget_stream(CUstream stream);
   void forget_context(CUcontext context);
 
   bool any() const { return count_.load() != 0; }
   // Whether work sent to the stream would be captured, or refused because of a capture, instead of run.
   bool captures(CUstream stream) const { return any() && ask_driver(stream); }
+  // The same, but also true for every stream while that cannot be known. cugate adds nothing to such a stream.
+  bool may_capture(CUstream stream) const { return any() && (uncertain_.load() || ask_driver(stream)); }
 
  private:
   struct Origin {
     CUstream stream;
     CUcontext context;
     std::thread::id thread;
+    bool to_graphics = false;
 
     bool is(CUstream other) const;
   };
@@ -37,10 +44,14 @@ class Captures {
   static bool ask_driver(CUstream stream);
   template <class Predicate>
   void erase_if(Predicate predicate);
+  void publish();
 
   std::mutex mutex_;
   std::vector<Origin> open_;
+  bool lost_ = false;
+  // What `open_` and `lost_` amount to, for readers without the mutex.
   std::atomic<std::size_t> count_{0};
+  std::atomic<bool> uncertain_{false};
 };
 
 }  // namespace cugate::contexts

@@ -17,6 +17,8 @@ struct Cuda : GraphCalls, MemoryCalls {
   CUGATE_CALL(cuDeviceGetUuid_v2);
   CUGATE_CALL(cuDeviceTotalMem_v2);
   CUGATE_CALL(cuDevicePrimaryCtxGetState);
+  CUGATE_CALL(cuDevicePrimaryCtxRetain);
+  CUGATE_CALL(cuDevicePrimaryCtxRelease_v2);
   CUGATE_CALL(cuCtxFromGreenCtx);
   CUGATE_CALL(cuCtxGetCurrent);
   CUGATE_CALL(cuCtxGetDevice);

@@ -75,16 +75,19 @@ void Cupti::check(int result, const char* what) const {
                            (name != nullptr ? name : "error " + std::to_string(result)));
 }
 
-void Cupti::record_kernels(Lend lend, Return give_back) const {
+void Cupti::record_kernels(Lend lend, Return give_back) {
   // No callback is enabled. Subscribing is how clients learn of each other: a second pair of buffer callbacks would
   // replace the first without a word.
-  void* subscriber = nullptr;
-  check(subscribe_(&subscriber, &ignore_callback, nullptr), "cuptiSubscribe");
+  check(subscribe_(&subscriber_, &ignore_callback, nullptr), "cuptiSubscribe");
   int result = register_callbacks_(lend, give_back);
   if (result == 0) result = enable_(KernelActivity::concurrent_kernel);
-  if (result != 0) unsubscribe_(subscriber);
+  if (result != 0) unsubscribe();
   check(result, "enabling kernel records");
 }
+
+void Cupti::stop_recording() const { disable_(KernelActivity::concurrent_kernel); }
+
+void Cupti::unsubscribe() const { unsubscribe_(subscriber_); }
 
 void Cupti::flush(bool forced) const { flush_all_(forced ? flush_forced : 0U); }
 

@@ -39,7 +39,10 @@ class Cupti {
   Cupti();
 
   // Becomes CUPTI's one client, and has it fill buffers with kernel records. Throws std::runtime_error.
-  void record_kernels(Lend lend, Return give_back) const;
+  void record_kernels(Lend lend, Return give_back);
+  // These two undo it. Between them, a forced flush brings back the last buffers.
+  void stop_recording() const;
+  void unsubscribe() const;
   // Asks for the buffers back: those whose kernels have all ended, or with `forced` every one. May block.
   void flush(bool forced) const;
   // The record after `previous`, or the first after null. Null at the end.
@@ -68,6 +71,7 @@ class Cupti {
   void check(int result, const char* what) const;
 
   void* const library_;
+  void* subscriber_ = nullptr;  // written by record_kernels alone, before any other call
   const Function<int, const char**> result_string_{library_, "cuptiGetResultString"};
   const Function<std::uint32_t*> version_{library_, "cuptiGetVersion"};
   const Function<std::uint64_t*> timestamp_{library_, "cuptiGetTimestamp"};
@@ -75,6 +79,7 @@ class Cupti {
   const Function<void*> unsubscribe_{library_, "cuptiUnsubscribe"};
   const Function<Lend, Return> register_callbacks_{library_, "cuptiActivityRegisterCallbacks"};
   const Function<std::uint32_t> enable_{library_, "cuptiActivityEnable"};
+  const Function<std::uint32_t> disable_{library_, "cuptiActivityDisable"};
   const Function<std::uint32_t> flush_all_{library_, "cuptiActivityFlushAll"};
   const Function<std::uint8_t*, std::size_t, const KernelActivity**> next_{library_, "cuptiActivityGetNextRecord"};
   const Function<void*, std::uint32_t, std::size_t*> dropped_{library_, "cuptiActivityGetNumDroppedRecords"};

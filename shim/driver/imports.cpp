@@ -1,81 +1,153 @@
 #include "shim/driver/imports.hpp"
 
 #include <dlfcn.h>
-#include <link.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstring>
-#include <span>
+#include <mutex>
+#include <new>
 #include <utility>
 
 #include "shim/driver/library.hpp"
 
 namespace cugate::driver {
-namespace {
 
-// The value of one entry of the dynamic section, or 0. The loader has made the addresses among them absolute.
-ElfW(Addr) dynamic_entry(const link_map& library, ElfW(Sxword) tag) {
-  for (const ElfW(Dyn)* entry = library.l_ld; entry->d_tag != DT_NULL; ++entry) {
-    if (entry->d_tag == tag) return entry->d_un.d_ptr;
+LoadedObject::LoadedObject(const dl_phdr_info& info)
+    : path_(info.dlpi_name), base_(info.dlpi_addr), segments_(info.dlpi_phdr, info.dlpi_phnum) {
+  for (const auto& segment : segments_) {
+    if (segment.p_type == PT_DYNAMIC) dynamic_ = reinterpret_cast<const ElfW(Dyn)*>(base_ + segment.p_vaddr);
   }
-  return 0;
 }
 
-// The word of the global offset table through which the library calls `name`, or null.
-void** import_slot(const link_map& library, const char* name) {
-  const auto* symbols = reinterpret_cast<const ElfW(Sym)*>(dynamic_entry(library, DT_SYMTAB));
-  const auto* names = reinterpret_cast<const char*>(dynamic_entry(library, DT_STRTAB));
-  for (const auto& [table, size] : {std::pair(DT_JMPREL, DT_PLTRELSZ), std::pair(DT_RELA, DT_RELASZ)}) {
-    const auto* first = reinterpret_cast<const ElfW(Rela)*>(dynamic_entry(library, table));
-    for (const ElfW(Rela) & relocation : std::span(first, dynamic_entry(library, size) / sizeof *first)) {
-      const std::size_t symbol = ELF64_R_SYM(relocation.r_info);
-      if (symbol == 0 || std::strcmp(names + symbols[symbol].st_name, name) != 0) continue;
-      return reinterpret_cast<void**>(library.l_addr + relocation.r_offset);
-    }
+std::optional<LoadedObject> LoadedObject::containing(const void* address) noexcept {
+  Dl_info found{};
+  void* owner = nullptr;
+  if (dladdr1(address, &found, &owner, RTLD_DL_LINKMAP) == 0) return std::nullopt;
+  const auto* map = static_cast<const link_map*>(owner);
+  const auto* start = static_cast<const char*>(found.dli_fbase);
+  const auto* header = static_cast<const ElfW(Ehdr)*>(found.dli_fbase);
+  if (std::memcmp(start, ELFMAG, SELFMAG) != 0) return std::nullopt;
+  // A tool that edits libraries may have moved the list of segments, to one that lies anywhere.
+  dl_phdr_info info{map->l_addr, map->l_name, nullptr, header->e_phnum};
+  const auto take_segments = [](dl_phdr_info* each, std::size_t, void* argument) {
+    auto* wanted = static_cast<dl_phdr_info*>(argument);
+    if (each->dlpi_name == wanted->dlpi_name && each->dlpi_addr == wanted->dlpi_addr)
+      wanted->dlpi_phdr = each->dlpi_phdr;
+    return int{wanted->dlpi_phdr != nullptr};
+  };
+  if (dl_iterate_phdr(take_segments, &info) == 0) {
+    // That walk stays in this namespace. In another, only the first page is known to be there.
+    if (header->e_phoff + header->e_phnum * sizeof(ElfW(Phdr)) > std::size_t(getpagesize())) return std::nullopt;
+    info.dlpi_phdr = reinterpret_cast<const ElfW(Phdr)*>(start + header->e_phoff);
+  }
+  return LoadedObject(info);
+}
+
+std::optional<LoadedObject> LoadedObject::of_handle(void* handle) noexcept {
+  link_map* map = nullptr;
+  return handle != nullptr && dlinfo(handle, RTLD_DI_LINKMAP, &map) == 0 ? containing(map->l_ld) : std::nullopt;
+}
+
+const ElfW(Phdr) * LoadedObject::segment_at(const void* address) const {
+  const std::uintptr_t offset = reinterpret_cast<std::uintptr_t>(address) - base_;
+  for (const auto& segment : segments_) {
+    if (segment.p_type == PT_LOAD && offset - segment.p_vaddr < segment.p_memsz) return &segment;
   }
   return nullptr;
 }
 
-// Whether the loader has made the page read-only after relocating it.
-bool is_sealed_page(std::uintptr_t page) {
-  const auto covers = [](dl_phdr_info* library, std::size_t, void* argument) {
-    const std::uintptr_t wanted = *static_cast<std::uintptr_t*>(argument);
-    const std::uintptr_t mask = ~static_cast<std::uintptr_t>(getpagesize() - 1);
-    for (const ElfW(Phdr) & segment : std::span(library->dlpi_phdr, library->dlpi_phnum)) {
-      const std::uintptr_t start = library->dlpi_addr + segment.p_vaddr, end = start + segment.p_memsz;
-      if (segment.p_type == PT_GNU_RELRO && wanted >= (start & mask) && wanted < (end & mask)) return 1;
+bool LoadedObject::contains(const void* address) const { return segment_at(address) != nullptr; }
+
+bool LoadedObject::mentions(std::string_view text) const {
+  return std::any_of(segments_.begin(), segments_.end(), [&](const auto& segment) {
+    if (segment.p_type != PT_LOAD || (segment.p_flags & PF_R) == 0) return false;
+    const auto* start = reinterpret_cast<const void*>(base_ + segment.p_vaddr);
+    return memmem(start, segment.p_filesz, text.data(), text.size()) != nullptr;
+  });
+}
+
+std::uintptr_t LoadedObject::dynamic_value(ElfW(Sxword) tag) const {
+  for (const ElfW(Dyn)* entry = dynamic_; entry != nullptr && entry->d_tag != DT_NULL; ++entry) {
+    if (entry->d_tag == tag) return entry->d_un.d_val;
+  }
+  return 0;
+}
+
+// The loader makes these addresses absolute, except in a dynamic section that is read-only.
+template <class T>
+const T* LoadedObject::dynamic_table(ElfW(Sxword) tag) const {
+  const std::uintptr_t value = dynamic_value(tag);
+  return reinterpret_cast<const T*>(value < base_ ? base_ + value : value);
+}
+
+std::vector<const char*> LoadedObject::needed() const {
+  std::vector<const char*> found;
+  for (const ElfW(Dyn)* entry = dynamic_; entry != nullptr && entry->d_tag != DT_NULL; ++entry) {
+    if (entry->d_tag == DT_NEEDED) found.push_back(dynamic_table<char>(DT_STRTAB) + entry->d_un.d_val);
+  }
+  return found;
+}
+
+std::vector<LoadedObject::Import> LoadedObject::imports(bool (*is_wanted)(const char* name)) const {
+  const auto* symbols = dynamic_table<ElfW(Sym)>(DT_SYMTAB);
+  const auto* names = dynamic_table<char>(DT_STRTAB);
+  std::vector<Import> found;
+  for (const auto& [table, size] : {std::pair(DT_JMPREL, DT_PLTRELSZ), std::pair(DT_RELA, DT_RELASZ)}) {
+    const std::span all(dynamic_table<ElfW(Rela)>(table), dynamic_value(size) / sizeof(ElfW(Rela)));
+    // Those that name no symbol come first, and a large library has hundreds of thousands.
+    for (const auto& relocation : all.subspan(table == DT_RELA ? dynamic_value(DT_RELACOUNT) : 0)) {
+      const std::size_t index = ELF64_R_SYM(relocation.r_info);
+      const ElfW(Sym)& symbol = symbols[index];
+      if (index == 0 || symbol.st_shndx != SHN_UNDEF || !is_wanted(names + symbol.st_name)) continue;
+      auto** slot = reinterpret_cast<void**>(base_ + relocation.r_offset);
+      void* target = __atomic_load_n(slot, __ATOMIC_RELAXED);  // the loader may be binding it on another thread
+      if (target == nullptr) continue;                         // weak, and missing
+      found.push_back({names + symbol.st_name, slot, table == DT_JMPREL && contains(target) ? nullptr : target});
     }
-    return 0;
-  };
-  return dl_iterate_phdr(covers, &page) != 0;
+  }
+  return found;
 }
 
-bool lies_in(const link_map& library, void* address) {
-  Dl_info info{};
-  void* owner = nullptr;
-  return dladdr1(address, &info, &owner, RTLD_DL_LINKMAP) != 0 && owner == &library;
-}
-
-}  // namespace
-
-bool redirect_import(void* library, const char* name, void* replacement, std::atomic<void*>& original) noexcept {
-  link_map* map = nullptr;
-  void** slot = library != nullptr && dlinfo(library, RTLD_DI_LINKMAP, &map) == 0 ? import_slot(*map, name) : nullptr;
-  if (slot == nullptr) return false;
-  if (*slot == replacement) return true;
-  // An import that has not been called yet leads to the loader, which would write over the replacement.
-  void* target = lies_in(*map, *slot) ? system_dlsym()(RTLD_DEFAULT, name) : *slot;
-  if (target == nullptr) return false;
-  original = target;
-
+bool LoadedObject::redirect(const Import& import, void* replacement) const {
+  const ElfW(Phdr)* home = segment_at(import.slot);
+  if (home == nullptr || (home->p_flags & PF_W) == 0) return false;
   const std::size_t size = getpagesize();
-  const std::uintptr_t page = reinterpret_cast<std::uintptr_t>(slot) & ~(size - 1);
-  const bool sealed = is_sealed_page(page);
+  const auto page_of = [&](std::uintptr_t address) { return address & ~(size - 1); };
+  const std::uintptr_t page = page_of(reinterpret_cast<std::uintptr_t>(import.slot));
+  // The loader has made these pages read-only after relocating them.
+  const bool sealed = std::any_of(segments_.begin(), segments_.end(), [&](const auto& segment) {
+    const std::uintptr_t start = base_ + segment.p_vaddr;
+    return segment.p_type == PT_GNU_RELRO && page >= page_of(start) && page < page_of(start + segment.p_memsz);
+  });
+  static std::mutex one_writer;  // or one would seal a page under another; no other lock is taken under it
+  const std::lock_guard lock(one_writer);
   if (sealed && mprotect(reinterpret_cast<void*>(page), size, PROT_READ | PROT_WRITE) != 0) return false;
-  __atomic_store_n(slot, replacement, __ATOMIC_SEQ_CST);
+  __atomic_store_n(import.slot, replacement, __ATOMIC_SEQ_CST);
   if (sealed) mprotect(reinterpret_cast<void*>(page), size, PROT_READ);
   return true;
+}
+
+bool redirect_import(void* library, const char* name, void* replacement, std::atomic<void*>& original) noexcept {
+  const std::optional<LoadedObject> object = LoadedObject::of_handle(library);
+  if (!object) return false;
+  try {
+    bool found = false;
+    for (const LoadedObject::Import& import : object->imports([](const char*) { return true; })) {
+      if (std::strcmp(import.name, name) != 0) continue;
+      found = true;
+      if (import.target == replacement) continue;
+      // An import that has not been called yet leads to the loader, which would write over the replacement.
+      void* target = import.target != nullptr ? import.target : system_dlsym()(RTLD_DEFAULT, name);
+      if (target == nullptr) return false;
+      original = target;
+      if (!object->redirect(import, replacement)) return false;
+    }
+    return found;
+  } catch (const std::bad_alloc&) {
+    return false;
+  }
 }
 
 }  // namespace cugate::driver

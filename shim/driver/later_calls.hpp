@@ -11,6 +11,9 @@
 #if CUDA_VERSION < 12080
 enum CUtensorMapIm2ColWideMode : unsigned {};
 #endif
+#if CUDA_VERSION < 13030
+enum CUgraphRecaptureStatus : unsigned {};
+#endif
 
 // NOLINTBEGIN(readability-redundant-declaration, readability-inconsistent-declaration-parameter-name)
 extern "C" {
@@ -40,10 +43,48 @@ CUresult cuMemcpyBatchAsync_v2(CUdeviceptr*, CUdeviceptr*, size_t*, size_t, CUme
 CUresult cuMemcpy3DBatchAsync_v2(size_t, CUDA_MEMCPY3D_BATCH_OP_st*, unsigned long long, CUstream);
 decltype(cuMemcpyBatchAsync_v2) cuMemcpyBatchAsync_v2_ptsz;
 decltype(cuMemcpy3DBatchAsync_v2) cuMemcpy3DBatchAsync_v2_ptsz;
+
+// CUDA 13.1
+CUresult cuStreamBeginCaptureToCig(CUstream, struct CUstreamCigCaptureParams_st*);
+CUresult cuStreamEndCaptureToCig(CUstream);
+CUresult cuMulticastBindMem_v2(CUmemGenericAllocationHandle, CUdevice, size_t, CUmemGenericAllocationHandle, size_t,
+                               size_t, unsigned long long);
+CUresult cuMulticastBindAddr_v2(CUmemGenericAllocationHandle, CUdevice, size_t, CUdeviceptr, size_t,
+                                unsigned long long);
+decltype(cuStreamBeginCaptureToCig) cuStreamBeginCaptureToCig_ptsz;
+decltype(cuStreamEndCaptureToCig) cuStreamEndCaptureToCig_ptsz;
+
+// CUDA 13.2
+CUresult cuMemcpyWithAttributesAsync(CUdeviceptr, CUdeviceptr, size_t, CUmemcpyAttributes_st*, CUstream);
+CUresult cuMemcpy3DWithAttributesAsync(CUDA_MEMCPY3D_BATCH_OP_st*, unsigned long long, CUstream);
+decltype(cuMemcpyWithAttributesAsync) cuMemcpyWithAttributesAsync_ptsz;
+decltype(cuMemcpy3DWithAttributesAsync) cuMemcpy3DWithAttributesAsync_ptsz;
+
+// CUDA 13.3
+CUresult cuStreamBeginRecaptureToGraph(CUstream, CUstreamCaptureMode, CUgraph,
+                                       CUresult (*)(void*, CUgraphNode, const CUgraphNodeParams*,
+                                                    const CUgraphNodeParams*, CUgraphRecaptureStatus),
+                                       void*);
+CUresult cuLogicalEndpointBindMem(cuuint32_t, CUdevice, cuuint64_t, CUmemGenericAllocationHandle, cuuint64_t,
+                                  cuuint64_t, unsigned long long);
+CUresult cuLogicalEndpointBindAddr(cuuint32_t, CUdevice, cuuint64_t, void*, cuuint64_t, unsigned long long);
+decltype(cuStreamBeginRecaptureToGraph) cuStreamBeginRecaptureToGraph_ptsz;
+
+// CUDA 13.4
+decltype(cuGraphAddNode_v2) cuGraphAddNode_v3;
+decltype(cuGraphNodeSetParams) cuGraphNodeSetParams_v2;
+CUresult cuMemGetLocationInfo(CUdeviceptr, size_t, size_t, size_t, CUmemLocation*);
+
+// CUDA 13.5
+CUresult cuFabricCpyBatchAsync(size_t, struct CUDA_FABRIC_COPY_BATCH_OP_st*, unsigned long long, CUstream);
+decltype(cuFabricCpyBatchAsync) cuFabricCpyBatchAsync_ptsz;
 }
 // NOLINTEND(readability-redundant-declaration, readability-inconsistent-declaration-parameter-name)
 
 namespace cugate::driver {
+
+// The last release whose calls have all been considered for the table of hooks.
+inline constexpr int newest_known_version = 13050;
 
 // CUmemPoolProps::usage, whose bytes older headers call reserved.
 inline std::uint16_t usage_of(const CUmemPoolProps& properties) {

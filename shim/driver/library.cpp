@@ -5,6 +5,8 @@
 #include <array>
 #include <atomic>
 
+#include "shim/arch/stubs.hpp"
+
 namespace cugate::driver {
 namespace {
 
@@ -27,7 +29,7 @@ void* handle(Library library, int flags) {
 
 Dlsym system_dlsym() noexcept {
   static std::atomic<Dlsym> known;
-  if (known.load() == nullptr) known = reinterpret_cast<Dlsym>(dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.2.5"));
+  if (known.load() == nullptr) known = reinterpret_cast<Dlsym>(dlvsym(RTLD_NEXT, "dlsym", CUGATE_FIRST_GLIBC));
   return known.load();
 }
 

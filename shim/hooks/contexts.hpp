@@ -67,6 +67,23 @@ constexpr auto detach_context = [](Process& process, auto& real, CUcontext conte
       process, context, [&] { return real(context); }, is_gone);
 };
 
+// It retains the primary context, and so may make it. cugate does that first, as if the program had, and then lets go.
+constexpr auto create_green_context = [](Process& process, auto& real, CUgreenCtx* green, CUdevResourceDesc resources,
+                                         CUdevice device, unsigned flags) {
+  const driver::Cuda& cuda = driver::cuda();
+  CUcontext primary = nullptr, context = nullptr;
+  const auto retain = [&] { return cuda.cuDevicePrimaryCtxRetain(&primary, device); };
+  const auto release = [&] { return cuda.cuDevicePrimaryCtxRelease_v2(device); };
+  const bool retained = green != nullptr && creating(process, &primary, device, true, retain) == CUDA_SUCCESS;
+  const CUresult result = real(green, resources, device, flags);
+  if (result == CUDA_SUCCESS && cuda.cuCtxFromGreenCtx(&context, *green) == CUDA_SUCCESS)
+    process.context_created({context, device});
+  if (retained && result == CUDA_SUCCESS) release();
+  if (retained && result != CUDA_SUCCESS)
+    destroying(process, primary, release, [&] { return primary_is_gone(device); });
+  return result;
+};
+
 // A green context holds a reference to its device's primary context, which may be the last.
 constexpr auto destroy_green_context = [](Process& process, auto& real, CUgreenCtx green) {
   CUcontext context = nullptr;

@@ -14,7 +14,7 @@ using process::Process;
 
 // Null for a launch that needs no permit: it is being captured, or must fail.
 inline gate::Lane* lane_to_gate(Process& process, CUstream stream) {
-  return process.captures().captures(stream) ? nullptr : process.lane(stream);
+  return process.captures().may_capture(stream) ? nullptr : process.lane(stream);
 }
 
 template <class Call>

@@ -270,6 +270,18 @@ constexpr auto bind_range = [](Spill& spill, Process&, auto& real, CUmemGenericA
   return spill.expose(address, size, [&] { return real(group, at, address, size, flags); });
 };
 
+// The later calls also name the device. `group` is a multicast object or a logical endpoint.
+constexpr auto bind_handle_on_device = [](Spill& spill, Process&, auto& real, auto group, CUdevice device, auto at,
+                                          CUmemGenericAllocationHandle handle, auto... rest) -> Answer {
+  if (!Handles::is_ours(handle)) return std::nullopt;
+  return spill.expose(handle, [&](CUmemGenericAllocationHandle own) { return real(group, device, at, own, rest...); });
+};
+
+constexpr auto bind_range_on_device = [](Spill& spill, Process&, auto& real, auto group, CUdevice device, auto at,
+                                         auto address, auto size, unsigned long long flags) -> Answer {
+  return spill.expose(block_name(address), size, [&] { return real(group, device, at, address, size, flags); });
+};
+
 // Only the call that enables it has flags.
 constexpr auto change_peer_access = [](Spill& spill, Process& process, auto& real, CUcontext peer,
                                        auto... flags) -> Answer {

@@ -3,6 +3,7 @@
 
 #include "shim/hooks/flavour.hpp"
 #include "shim/hooks/live_graphs.hpp"
+#include "shim/hooks/unseen.hpp"
 #include "shim/process/process.hpp"
 
 namespace cugate::hooks {
@@ -60,6 +61,22 @@ constexpr auto end_capture = [](Process& process, auto& real, CUstream stream, C
   if (result == CUDA_SUCCESS && graph != nullptr)
     process.live_graphs().capture_ended(explicit_stream(stream, F), *graph);
   process.captures().ending(explicit_stream(stream, F));
+  return result;
+};
+
+// What is captured for Vulkan or Direct3D runs when their commands do, which no CUDA call announces.
+template <Flavour F, const auto& Begin>
+constexpr auto for_graphics = [](Process& process, auto& real, CUstream stream, auto* parameters) {
+  if (!allow_unseen(Unseen::work, "the program has a graphics API run its kernels")) return CUDA_ERROR_OPERATING_SYSTEM;
+  const CUresult result = Begin(process, real, stream, parameters);
+  if (result == CUDA_SUCCESS) process.captures().goes_to_graphics(explicit_stream(stream, F));
+  return result;
+};
+
+template <Flavour F>
+constexpr auto end_graphics_capture = [](Process& process, auto& real, CUstream stream) {
+  const CUresult result = real(stream);
+  if (result == CUDA_SUCCESS) process.captures().forget_stream(explicit_stream(stream, F));
   return result;
 };
 

@@ -5,6 +5,17 @@
 
 namespace cugate::hooks {
 
+// These three call nothing, not even libc, and are inlined into code that a sanitizer must not instrument.
+[[gnu::always_inline]] inline bool has_nvidia_prefix(const char* name) {
+  return (name[0] == 'c' && name[1] == 'u') || (name[0] == 'n' && name[1] == 'v');
+}
+[[gnu::always_inline]] inline bool has_driver_prefix(const char* name) {
+  return name[0] == 'c' && name[1] == 'u' && name[2] >= 'A' && name[2] <= 'Z';
+}
+[[gnu::always_inline]] inline bool has_cupti_prefix(const char* name) {
+  return name[0] == 'c' && name[1] == 'u' && name[2] == 'p' && name[3] == 't' && name[4] == 'i';
+}
+
 inline driver::Library library_of(const char* hooked_name) {
   return hooked_name[0] == 'n' ? driver::Library::nvml : driver::Library::cuda;
 }

@@ -3,17 +3,22 @@
 
 #include <array>
 #include <cstring>
+#include <string_view>
 
+#include "shim/arch/stubs.hpp"
 #include "shim/driver/later_calls.hpp"
 #include "shim/hooks/contexts.hpp"
 #include "shim/hooks/entry.hpp"
 #include "shim/hooks/graphs.hpp"
 #include "shim/hooks/launches.hpp"
+#include "shim/hooks/libraries.hpp"
 #include "shim/hooks/memory_pools.hpp"
 #include "shim/hooks/memory_size.hpp"
 #include "shim/hooks/spill.hpp"
 #include "shim/hooks/streams.hpp"
 #include "shim/hooks/symbols.hpp"
+#include "shim/hooks/unseen.hpp"
+#include "shim/hooks/watched.hpp"
 
 // Only the signatures of the deprecated calls are used.
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
@@ -22,13 +27,20 @@ namespace cugate::hooks {
 namespace {
 
 constexpr auto init = [](auto& real, unsigned flags) {
-  const CUresult result = real(flags);
-  return result == CUDA_SUCCESS ? process::start() : result;
+  // Whoever sets it does the work, and nobody waits: another thread may hold the loader's lock.
+  static std::atomic<bool> rebound{false};
+  if (const CUresult result = real(flags); result != CUDA_SUCCESS) return result;
+  const CUresult verdict = process::start();
+  apply_unseen();
+  if (process::running() != nullptr && is_watching() && !rebound.exchange(true)) rebind_all_libraries();
+  return verdict;
 };
 
 constexpr auto get_proc_address = [](auto& real, const char* symbol, void** function, auto... rest) {
   const CUresult result = real(symbol, function, rest...);
-  if (result == CUDA_SUCCESS && function != nullptr) *function = substitute(*function, driver::Library::cuda);
+  if (result != CUDA_SUCCESS || function == nullptr) return result;
+  void* hook = substitute(*function, driver::Library::cuda);
+  *function = hook != *function ? hook : watched(symbol, *function);
   return result;
 };
 
@@ -49,25 +61,13 @@ constexpr std::array<const char*, row_count> names{
 
 }  // namespace
 
-// Each exported name is one jump to its hook, since C++ cannot define a function from its type alone. The pointers are
-// constant-initialised: another library's constructor may call CUDA before ours has run.
-#define DEFINE_HOOK(name, when, ...)                                 \
-  extern "C" [[gnu::used]] const auto cugate_hook_##name =           \
-      &Entry<row_##name, when, __VA_ARGS__, decltype(::name)>::call; \
-  asm(".pushsection .text\n"                                         \
-      ".globl cugate_export_" #name                                  \
-      "\n"                                                           \
-      ".type cugate_export_" #name                                   \
-      ", @function\n"                                                \
-      ".symver cugate_export_" #name ", " #name                      \
-      "@CUGATE_HOOKS\n"                                              \
-      "cugate_export_" #name                                         \
-      ": endbr64\n"                                                  \
-      "jmp *cugate_hook_" #name                                      \
-      "(%rip)\n"                                                     \
-      ".size cugate_export_" #name ", . - cugate_export_" #name      \
-      "\n"                                                           \
-      ".popsection");
+// Each exported name is a stub that jumps to its hook, since C++ cannot define a function from its type alone. The
+// pointers are constant-initialised: another library's constructor may call CUDA before ours has run.
+#define DEFINE_HOOK(name, when, ...)                                          \
+  extern "C" [[gnu::used]] const auto cugate_hook_##name =                    \
+      &Entry<row_##name, when, __VA_ARGS__, decltype(::name)>::call;          \
+  extern "C" [[gnu::visibility("hidden")]] char cugate_export_##name##_own[]; \
+  CUGATE_EXPORT_STUB("cugate_export_" #name, #name "@CUGATE_HOOKS", "cugate_hook_" #name);
 #define HOOK(name, ...) DEFINE_HOOK(name, When::managed, __VA_ARGS__)
 #define ENTRY(name, ...) DEFINE_HOOK(name, When::always, __VA_ARGS__)
 #define PASS(name)
@@ -75,11 +75,15 @@ constexpr std::array<const char*, row_count> names{
 
 namespace {
 
+// A lookup gives the stub, which UCX can patch, so that its patch sees the linked calls too. A launch saves that jump.
+constexpr bool skips_stub(std::string_view name) { return name.find("Launch") != std::string_view::npos; }
+
 void* hook(std::size_t row) {
   switch (row) {
-#define HOOK(name, ...) \
-  case row_##name:      \
-    return reinterpret_cast<void*>(cugate_hook_##name);
+#define HOOK(name, ...)                                                                          \
+  case row_##name:                                                                               \
+    return std::bool_constant<skips_stub(#name)>() ? reinterpret_cast<void*>(cugate_hook_##name) \
+                                                   : cugate_export_##name##_own;
 #define ENTRY HOOK
 #define PASS(name)
 #include "shim/hooks/table.def"

@@ -70,6 +70,8 @@ CUresult create_process() noexcept {
 
 bool is_disabled() { return is_on("CUGATE_DISABLE") || is_profiled(); }
 
+bool is_strict() { return is_on("CUGATE_STRICT"); }
+
 CUresult start() noexcept {
   driver::cuda();
   if (Stage expected = Stage::fresh; stage.compare_exchange_strong(expected, Stage::starting)) {
@@ -87,7 +89,7 @@ CUresult start() noexcept {
 
 CUresult report_failure(std::string_view what) noexcept {
   try {
-    const bool strict = is_on("CUGATE_STRICT");
+    const bool strict = is_strict();
     if (!reported.exchange(true)) {
       const std::string line =
           std::string(what) + (strict ? " (CUGATE_STRICT is set, so the CUDA call fails)" : " (running unmanaged)");

@@ -20,6 +20,9 @@ inline Process* running() { return detail::running.load(); }
 // By CUGATE_DISABLE, or under Nsight Compute, which is said once on stderr.
 bool is_disabled();
 
+// By CUGATE_STRICT: what cugate cannot manage fails.
+bool is_strict();
+
 // Starts cugate, the first time. Returns what the program's call should: an error only under CUGATE_STRICT.
 CUresult start() noexcept;
 

@@ -17,6 +17,8 @@ class Recorder {
   void start();
   ~Recorder();
 
+  const driver::Cupti& cupti() const { return cupti_; }
+
   // Gets the finished records from CUPTI, or with `last` all. It can block behind paused work.
   void collect(bool last);
   // Logs what has come back since the last call. Never calls CUPTI or the driver.
@@ -35,7 +37,7 @@ class Recorder {
   void read_clock();
 
   log::Log& log_;
-  const driver::Cupti cupti_;
+  driver::Cupti cupti_;
 
   std::mutex lent_mutex_;  // launching threads take this one, so nothing slow happens under it
   std::set<std::uint8_t*> lent_;

@@ -71,14 +71,44 @@ void Tracer::run() {
   bool last = false;
   for (auto interval = first_interval; !last; interval = std::min(2 * interval, longest_interval)) {
     std::unique_lock lock(mutex_);
-    last = changed_.wait_for(lock, interval, [&] { return stage_ != Stage::running; });
+    changed_.wait_for(lock, interval, [&] { return stage_ != Stage::running || tenure_ == Tenure::leaving; });
+    last = stage_ != Stage::running;
+    const Tenure tenure = tenure_;
     lock.unlock();
-    if (recorder_) recorder_->collect(last);
+    if (recorder_ && tenure != Tenure::left) recorder_->collect(last || tenure == Tenure::leaving);
+    if (tenure == Tenure::leaving) {
+      const std::lock_guard again(mutex_);
+      tenure_ = Tenure::left;
+      changed_.notify_all();
+    }
     write();
   }
   const std::lock_guard lock(mutex_);
   stage_ = Stage::finished;
   changed_.notify_all();
+}
+
+void Tracer::give_way(const char* call) noexcept {
+  try {
+    const std::lock_guard only_one(giving_way_);
+    std::unique_lock lock(mutex_);
+    if (!recorder_ || tenure_ != Tenure::held || stage_ != Stage::running) return;
+    lock.unlock();
+    recorder_->cupti().stop_recording();
+    lock.lock();
+    tenure_ = Tenure::leaving;
+    changed_.notify_all();
+    changed_.wait_for(lock, exit_patience, [&] { return tenure_ == Tenure::left; });
+    tenure_ = Tenure::left;
+    lock.unlock();
+    recorder_->cupti().unsubscribe();
+    const std::string message =
+        std::string("kernels are not traced from here on: the program's own profiler takes CUPTI, with ") + call;
+    log::tell_user(message);
+    log_.warn(message);
+  } catch (const std::exception& error) {
+    log::tell_user(error.what());
+  }
 }
 
 void Tracer::write() {

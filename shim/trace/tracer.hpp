@@ -27,6 +27,10 @@ class Tracer {
   void start() noexcept;
   bool is_started() const noexcept { return started_.load(); }
 
+  // The program's own profiler is about to take CUPTI with this call. Collects the last records, waiting a moment at
+  // most, leaves CUPTI as it was found, and says so. From then on it logs failed launches alone.
+  void give_way(const char* call) noexcept;
+
   // Returns `result`.
   CUresult launched(CUresult result, CUfunction function, const Shape& shape) {
     if (result != CUDA_SUCCESS && started_.load()) count_failure(result, function, shape);
@@ -36,6 +40,8 @@ class Tracer {
  private:
   using Clock = std::chrono::steady_clock;
   enum class Stage { running, finishing, finished };
+  // Whether CUPTI is cugate's to call.
+  enum class Tenure { held, leaving, left };
 
   struct Failure {
     std::string kernel;
@@ -56,9 +62,11 @@ class Tracer {
   std::atomic<bool> started_{false};
   int pid_ = 0;
 
+  std::mutex giving_way_;  // before mutex_; a second profiler waits here until CUPTI is free
   std::mutex mutex_;
   std::condition_variable changed_;
   Stage stage_ = Stage::running;
+  Tenure tenure_ = Tenure::held;
   Clock::time_point written_at_;
   std::map<Failure, std::uint64_t> failures_;
 };

@@ -16,7 +16,7 @@ function(adapt_targets)
   set_target_properties(cugate PROPERTIES LINK_OPTIONS
                         "LINKER:--version-script=${PROJECT_SOURCE_DIR}/shim/hooks/exports.map")
   # The runtime starts by calling dlsym, which is cugate's, before any instrumented code can run.
-  foreach(source shim/hooks/dlsym.cpp shim/driver/library.cpp)
+  foreach(source shim/hooks/loader.cpp shim/driver/library.cpp)
     get_filename_component(folder ${source} DIRECTORY)
     set_source_files_properties(${source} DIRECTORY ${folder}
                                 PROPERTIES COMPILE_OPTIONS "-O2;-fno-sanitize=all" SKIP_UNITY_BUILD_INCLUSION ON)

@@ -40,6 +40,11 @@ def test_the_library_exports_its_hooks_and_its_api_alone(prefix):
         "__asan_default_options@@CUGATE_1",
         "cugate_add_evictor@@CUGATE_1",
         "cugate_remove_evictor@@CUGATE_1",
+        "__gmon_start__@CUGATE_HOOKS",
+        "dlmopen@@GLIBC_2.34",
+        "dlmopen@GLIBC_2.3.4",
+        "dlopen@@GLIBC_2.34",
+        "dlopen@GLIBC_2.2.5",
         "dlsym@@GLIBC_2.34",
         "dlsym@GLIBC_2.2.5",
     }

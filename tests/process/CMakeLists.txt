@@ -18,6 +18,36 @@ endforeach()
 add_library(lookups_too SHARED programs/lookups.c)
 target_compile_options(interposer PRIVATE -O2)
 
+# Plug-ins: bound at the first call, bound at once into read-only pages, without the start files, and not linked to the driver.
+foreach(kind lazy sealed bare loading)
+  add_library(plugin_${kind} SHARED programs/plugin.c)
+  target_compile_options(plugin_${kind} PRIVATE -fno-optimize-sibling-calls)
+  if(NOT kind STREQUAL "loading")
+    target_compile_definitions(plugin_${kind} PRIVATE LINKED)
+    target_link_libraries(plugin_${kind} PRIVATE sim_cuda)
+  endif()
+endforeach()
+target_link_options(plugin_lazy PRIVATE LINKER:-z,lazy)
+target_link_options(plugin_sealed PRIVATE LINKER:-z,now,-z,relro)
+target_link_options(plugin_bare PRIVATE -nostartfiles)
+set_target_properties(plugin_loading PROPERTIES BUILD_RPATH $ORIGIN)
+
+# The simulated driver under another name, behind one that is newer than cugate.
+set(newer ${CMAKE_CURRENT_BINARY_DIR}/newer)
+add_custom_command(OUTPUT ${newer}/libcudb.so.1 DEPENDS sim_cuda VERBATIM
+                   COMMAND ${CMAKE_COMMAND} -E make_directory ${newer}
+                   COMMAND env LC_ALL=C sed "s/libcuda\\.so\\.1/libcudb.so.1/" $<TARGET_FILE:sim_cuda> > ${newer}/libcudb.so.1)
+add_library(newer_driver SHARED programs/newer_driver.c ${newer}/libcudb.so.1)
+target_link_options(newer_driver PRIVATE LINKER:-Bsymbolic,--no-as-needed ${newer}/libcudb.so.1)
+set_target_properties(newer_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${newer})
+add_library(linked_later SHARED programs/linked_later.c)
+target_link_libraries(linked_later PRIVATE newer_driver)
+if(TARGET sim_cupti)
+  add_library(linked_profiler SHARED programs/linked_later.c)
+  target_compile_definitions(linked_profiler PRIVATE PROFILER)
+  target_link_libraries(linked_profiler PRIVATE sim_cupti)
+endif()
+
 # For the tests of faults. The referee alone reads the board, so it links the code for that.
 add_executable(actor programs/actor.c)
 target_link_libraries(actor PRIVATE sim_cuda cugate_api Threads::Threads)

@@ -98,6 +98,12 @@ def test_the_table_classifies_every_launch_and_allocation_in_cuda_h():
     assert wanted - set(re.findall(r"^(?:HOOK|ENTRY|PASS)\((\w+)", TABLE, re.MULTILINE)) == set()
 
 
+def test_the_memory_calls_start_with_instructions_that_ucx_can_move(world):
+    code = "[ctypes.string_at(ctypes.cast(cu.library()[name], ctypes.c_void_p), 15) for name in names]"
+    names = ["cuMemAlloc_v2", "cuMemAllocAsync", "cuMemFree_v2", "cuMemMap", "cuMemUnmap"]
+    assert set(world.start()(code, names=names)) == {b"\xb8\0\0\0\0" * 3}  # mov $0, %eax
+
+
 def test_a_program_gets_the_version_that_the_driver_chose(world):
     requests = [
         (name, version, flags)

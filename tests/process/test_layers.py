@@ -9,6 +9,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 LAYERS = [
+    ["shim/arch"],
     ["config", "shim/board", "shim/log", "shim/driver", "shim/include"],
     ["shim/contexts"],
     ["shim/gate", "shim/streams", "shim/trace"],
@@ -17,7 +18,7 @@ LAYERS = [
     ["shim/hooks"],
 ]
 ALLOWED = {folder: list(chain(*LAYERS[:n])) for n, layer in enumerate(LAYERS) for folder in layer} | {
-    "tools/cugate": LAYERS[0],
+    "tools/cugate": LAYERS[0] + LAYERS[1],
     "tools/sim": [],
     "tools/bench": [],
     "examples": ["shim/include"],

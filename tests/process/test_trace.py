@@ -4,6 +4,7 @@ import time
 from pathlib import Path
 
 import pytest
+from gating import PROGRAMS
 from harness import SIM, until
 
 CUPTI = next((SIM / "cupti").glob("libcupti.so.*"), None)
@@ -98,8 +99,30 @@ def test_a_profiler_that_came_first_keeps_cupti(world):
     assert world.logs("detach")[0]["launches"] == 1
 
 
-def test_a_profiler_that_comes_later_is_told(world):
-    assert traced(world)("subscribe()") == 39
+def test_a_profiler_that_subscribes_later_gets_cupti(world):
+    puppet = traced(world)
+    assert puppet('ran("before"); subscribe()') == 0
+    finish(puppet)
+    assert total(world.logs("kernel")) == 1
+    assert "not traced from here on" in puppet.stderr
+
+
+@pytest.mark.parametrize("loaded", ["before cuInit", "after"])
+def test_a_linked_profiler_that_never_subscribes_gets_only_its_own_buffers(world, loaded):
+    load = f"profiler = ctypes.CDLL('{PROGRAMS}/liblinked_profiler.so')"
+    puppet = traced(world, before=load if loaded != "after" else "")
+    puppet(f"{load}; ran('before', times=3); ran('unfinished', ns=0)")
+    assert puppet("profiler.profile()") == 0
+    puppet("ran('after'); cupti.cuptiActivityFlushAll(1)")
+    assert puppet("[ctypes.c_int.in_dll(profiler, f'{whose}_buffers').value for whose in ('own', 'foreign')]") == [1, 0]
+    # A flush at exit would call a profiler that may be gone by then, and here it would stall.
+    puppet("cupti.cuptiSimStall(); cu.fail('cuLaunchKernel:701'); cu.result(cu.spin, 1)")
+    finish(puppet)
+    assert [(record["kernel"], record["count"]) for record in world.logs("kernel")] == [("before", 3)]
+    assert total(world.logs("failed_launch")) == 1
+    [warning] = world.logs("warning")
+    assert "cuptiActivityRegisterCallbacks" in warning["message"]
+    assert puppet.stderr == f"cugate: {warning['message']}\n"
 
 
 def test_a_refusal_is_named_and_leaves_cupti_free(world):

@@ -173,6 +173,16 @@ CUresult Spill::expose_allocation(CUdeviceptr address, const Attempt& attempt) {
   return expose(extent.address, extent.size, attempt);
 }
 
+void Spill::stop_moving() {
+  {
+    const std::lock_guard lock(common_.traffic.mutex());
+    common_.all_pinned = true;
+    each_gpu([](GpuSpill& gpu) { gpu.store().refile_all(); });
+  }
+  each_gpu([](GpuSpill& gpu) { gpu.restorer().run(true); });
+  settle();
+}
+
 void Spill::explain_refusal(const char* call, CUdeviceptr address) {
   std::unique_lock lock(common_.traffic.mutex());
   const std::optional<Description> found = describe(address);

@@ -53,6 +53,8 @@ class Spill {
   CUresult expose(Name name, const Handles::WithHandle& attempt);
   // The same for the whole allocation that holds the address.
   CUresult expose_allocation(CUdeviceptr address, const Attempt& attempt);
+  // The same for all memory, present and future. What finds no room on the GPU stays usable on the host.
+  void stop_moving();
   // After a call has failed: if that was for being given spillable memory, says which setting to change.
   void explain_refusal(const char* call, CUdeviceptr address);
 

@@ -19,9 +19,13 @@ void Store::remove(Chunk& chunk) {
   serials_.erase(&chunk);
 }
 
+void Store::refile_all() {
+  while (!movable_.chunks.empty()) file(*movable_.chunks.begin()->second);
+}
+
 void Store::shelve(Chunk& chunk, bool present) {
   const Key key{-static_cast<std::int64_t>(chunk.size()), serials_[&chunk]};
-  movable_.put(key, chunk, present && !chunk.is_spilled() && !chunk.is_pinned());
+  movable_.put(key, chunk, present && !chunk.is_spilled() && !chunk.is_pinned() && !common_.all_pinned);
   unsettled_.put(key, chunk, present && !chunk.is_settled());
   if (const Size change = spilled_.put(key, chunk, present && chunk.is_spilled()); change != 0) {
     parts_.ledger.set_spilled(chunk.kind(), spilled_by_kind_[chunk.kind()] += change);

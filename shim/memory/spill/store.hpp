@@ -17,6 +17,7 @@ struct Common {
   Traffic traffic;
   Atlas atlas;
   HostTally on_host{0};
+  bool all_pinned = false;  // the program can reach the GPU unseen; guarded by Traffic::mutex()
 };
 
 class Store {
@@ -48,6 +49,8 @@ class Store {
   // After any change to the chunk.
   void file(Chunk& chunk);
   void remove(Chunk& chunk);
+  // After `all_pinned` has been set.
+  void refile_all();
 
   // Those to spill for `wanted` bytes, of the ones smaller than `below`.
   std::vector<Chunk*> choose_to_spill(Size wanted, Size below = largest_size) const;

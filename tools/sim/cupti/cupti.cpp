@@ -126,6 +126,12 @@ CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
   return CUPTI_SUCCESS;
 }
 
+CUptiResult cuptiActivityDisable(CUpti_ActivityKind) {
+  const auto lock = enter();
+  state.enabled = false;
+  return CUPTI_SUCCESS;
+}
+
 CUptiResult cuptiActivityFlushAll(uint32_t flag) {
   while (stalled) pause();
   // For a program that a test cannot reach into: each flush finds this many more.

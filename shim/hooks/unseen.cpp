@@ -1,0 +1,55 @@
+#include "shim/hooks/unseen.hpp"
+
+#include <array>
+#include <atomic>
+#include <string>
+
+#include "shim/memory/spill/spill.hpp"
+#include "shim/process/lifetime.hpp"
+#include "shim/process/process.hpp"
+
+namespace cugate::hooks {
+namespace {
+
+// By kind. A thread that sets `allowed` then looks for the process, and one that starts the process then looks here.
+// Both are sequentially consistent, so at least one of them applies it.
+std::array<std::atomic<bool>, 2> allowed, announced;
+
+std::size_t index_of(Unseen kind) { return static_cast<std::size_t>(kind); }
+
+void announce(Unseen kind, std::string_view what, bool refused) {
+  if (announced[index_of(kind)].exchange(true)) return;
+  const char* outcome = refused                ? " (CUGATE_STRICT is set, so that fails)"
+                        : kind == Unseen::work ? " (that part runs unmanaged, and no memory is spilled)"
+                                               : " (from now on nothing is gated, evicted or spilled)";
+  const std::string line = std::string(what) + outcome;
+  log::tell_user(line);
+  if (process::Process* process = process::running()) process->log().warn(line);
+}
+
+}  // namespace
+
+bool allow_unseen(Unseen kind, std::string_view what) noexcept {
+  try {
+    if (process::is_disabled()) return true;
+    const bool refused = process::is_strict();
+    announce(kind, what, refused);
+    if (refused) return false;
+    allowed[index_of(kind)] = true;
+    apply_unseen();
+  } catch (const std::exception& error) {
+    return process::report_failure(error.what()) == CUDA_SUCCESS;
+  }
+  return true;
+}
+
+void apply_unseen() {
+  process::Process* process = process::running();
+  const bool state = allowed[index_of(Unseen::state)].load();
+  if (process == nullptr || !(state || allowed[index_of(Unseen::work)].load())) return;
+  // In this order, since memory cannot return while a capture may be open.
+  if (memory::spill::Spill* spill = process->spill()) spill->stop_moving();
+  if (state) process->captures().lose_track();
+}
+
+}  // namespace cugate::hooks
