@@ -58,6 +58,11 @@ void Captures::lose_track() {
   publish();
 }
 
+bool Captures::any_seen() {
+  const std::lock_guard lock(mutex_);
+  return !open_.empty();
+}
+
 void Captures::forget_stream(CUstream stream) {
   erase_if([&](const Origin& origin) { return origin.is(stream); });
 }

@@ -26,6 +26,8 @@ class Captures {
   void forget_context(CUcontext context);
 
   bool any() const { return count_.load() != 0; }
+  // Without the one that lose_track() assumes.
+  bool any_seen();
   // Whether work sent to the stream would be captured, or refused because of a capture, instead of run.
   bool captures(CUstream stream) const { return any() && ask_driver(stream); }
   // The same, but also true for every stream while that cannot be known. cugate adds nothing to such a stream.

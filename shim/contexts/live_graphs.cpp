@@ -43,9 +43,14 @@ void LiveGraphs::forget_context(CUcontext context) {
   forget_captures_if_empty();
 }
 
+void LiveGraphs::lose_track() {
+  const std::lock_guard lock(mutex_);
+  lost_ = true;
+}
+
 bool LiveGraphs::any_captured() const {
   const std::lock_guard lock(mutex_);
-  return captured_;
+  return captured_ || lost_;
 }
 
 void LiveGraphs::forget_captures_if_empty() { captured_ = captured_ && !(graphs_.empty() && executables_.empty()); }

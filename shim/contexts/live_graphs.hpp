@@ -28,6 +28,9 @@ class LiveGraphs {
   // Its executable graphs go with it.
   void forget_context(CUcontext context);
 
+  // For good: the program may have captured work where cugate cannot see it.
+  void lose_track();
+
   bool any_captured() const;
 
  private:
@@ -38,7 +41,7 @@ class LiveGraphs {
   std::unordered_multimap<CUgraphExec, CUcontext> executables_;
   // Of open captures. Such a graph is listed already, or is the body of a node in one that is.
   std::unordered_map<CUstream, CUgraph> supplied_;
-  bool captured_ = false;
+  bool captured_ = false, lost_ = false;
 };
 
 }  // namespace cugate::contexts

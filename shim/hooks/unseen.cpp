@@ -47,6 +47,7 @@ void apply_unseen() {
   process::Process* process = process::running();
   const bool state = allowed[index_of(Unseen::state)].load();
   if (process == nullptr || !(state || allowed[index_of(Unseen::work)].load())) return;
+  process->live_graphs().lose_track();
   // In this order, since memory cannot return while a capture may be open.
   if (memory::spill::Spill* spill = process->spill()) spill->stop_moving();
   if (state) process->captures().lose_track();

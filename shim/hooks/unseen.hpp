@@ -1,5 +1,5 @@
 // What happens once the program is known to use the GPU in a way that cugate cannot follow. cugate says so once, and
-// never moves the process's memory again. None of this is undone. Thread-safe.
+// never again moves the process's memory or empties its frameworks' caches. None of this is undone. Thread-safe.
 #pragma once
 
 #include <string_view>

@@ -136,3 +136,10 @@ def test_a_future_version_of_a_capture_is_not_ruined(world):
     assert puppet("len(cu.nodes(cu.get('cuStreamEndCapture', s, at=1)))") == 1
     assert puppet("cu.result(cu.alloc, 2 * GiB)") == OUT_OF_MEMORY
     assert "nothing is gated" in puppet.stderr
+
+
+def test_after_that_a_spillable_block_is_still_freed(world):
+    puppet = with_spilled_block(world)
+    puppet("s = cu.stream(); cu.call('cuStreamBeginCapture_v3', s, cu.GLOBAL); cu.get('cuStreamEndCapture', s, at=1)")
+    assert puppet("intact()")
+    assert puppet("cu.free(block); [cu.free(cu.alloc(40 * MiB)) for _ in range(3)]; cu.mem_info()[0]") > 56 * MiB

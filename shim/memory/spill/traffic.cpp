@@ -58,7 +58,7 @@ std::optional<CUresult> Traffic::synchronize(CUcontext only) {
 }
 
 std::optional<CUresult> Traffic::wait_for_contexts(CUcontext only, const std::atomic<bool>& abandoned) {
-  if (captures_.any()) return std::nullopt;
+  if (captures_.any_seen()) return std::nullopt;
   const driver::RelaxedCapture relaxed;
   const auto wait_for = [](CUcontext context) {
     const driver::CurrentContext current(context);
@@ -67,7 +67,7 @@ std::optional<CUresult> Traffic::wait_for_contexts(CUcontext only, const std::at
   if (only != nullptr) return wait_for(only);
   for (const Site* site : sites()) {
     for (const contexts::Context& context : contexts_.on_device(site->device.ordinal)) {
-      if (captures_.any() || abandoned.load()) return std::nullopt;  // a capture does not wait for long
+      if (captures_.any_seen() || abandoned.load()) return std::nullopt;  // a capture does not wait for long
       if (const CUresult result = wait_for(context.handle); result != CUDA_SUCCESS) return result;
     }
   }
