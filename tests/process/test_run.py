@@ -131,3 +131,34 @@ def test_a_mistake_exits_with_2_before_the_program_starts(installed, flags, mess
 
 def test_a_program_is_required(installed):
     assert installed.run().returncode == installed.run("--").returncode == 2
+
+
+def test_an_inner_run_chooses_the_mps_priority_for_its_own_program(installed):
+    name = "CUDA_MPS_CLIENT_PRIORITY"
+    outer, inner = ["--priority", "low", "--"], [installed.command, "run"]
+    assert not {name, "CUGATE_RUN_MPS"} & set(installed.environment(*outer, *inner, "--priority", "high"))
+    assert installed.environment(*outer, *inner)[name] == "1"
+    assert name not in installed.environment(*outer, *inner, "--", *inner, "--priority", "high")
+    assert installed.environment(*outer, *inner, "--priority", "high", **{name: "1"})[name] == "1"
+    assert installed.environment(*outer, "env", f"{name}=0", *inner)[name] == "0"
+    assert f"unset {name}\n" in installed.run(*outer, installed.command, "env", "--priority", "high").stdout
+
+
+def test_an_inner_runs_choices_beat_the_outer_flags_that_contradict_them(installed):
+    (installed.root / "my.toml").write_text('defaults.memory_limit = "9G"\n[[profile]]\nname = "a"\npriority = "high"')
+    (installed.root / "other.toml").touch()
+
+    def in_force(outer, inner, **variables):
+        words = ["--config", "my.toml", *outer.split(), "--", installed.command, "run", *inner.split()]
+        env = installed.environment(*words, **variables)
+        names = ("PRIORITY", "PROFILE", "MEMORY_LIMIT", "MEMORY_RESERVE")
+        return {name: env[f"CUGATE_{name}"] for name in names if f"CUGATE_{name}" in env}
+
+    assert in_force("--priority low --memory-limit 4G", "--profile a") == {"PROFILE": "a", "MEMORY_LIMIT": "4G"}
+    assert in_force("", "--profile a", CUGATE_PRIORITY="low") == {"PROFILE": "a", "PRIORITY": "low"}
+    assert in_force("--profile a", "--config other.toml") == {}
+    assert in_force("--profile a", "--config my.toml") == {"PROFILE": "a"}
+    assert in_force("--memory-reserve 8G", "--memory-limit 2G") == {"MEMORY_LIMIT": "2G"}
+    assert in_force("--memory-reserve 1G", "--memory-limit 2G") == {"MEMORY_LIMIT": "2G", "MEMORY_RESERVE": "1G"}
+    twice = installed.environment("--priority", "low", "--", installed.command, "run", "--priority", "high")
+    assert twice["CUGATE_RUN_FLAGS"] == "--priority=high;"

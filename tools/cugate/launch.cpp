@@ -6,6 +6,7 @@
 
 #include "config/text.hpp"
 #include "tools/cugate/failure.hpp"
+#include "tools/cugate/nested.hpp"
 #include "tools/cugate/ucx/tune.hpp"
 
 namespace cugate::command {
@@ -56,6 +57,15 @@ void anchor_paths(config::Sources& sources) {
   }
 }
 
+// The driver reads this under MPS alone, where 1 is below normal. The user's own value stays. An outer run's was for
+// another program, and is known by the note beside it.
+void set_mps_priority(Environment& environment, int priority) {
+  constexpr const char *variable = "CUDA_MPS_CLIENT_PRIORITY", *note = "CUGATE_RUN_MPS", *low = "1";
+  const auto found = environment.find(variable);
+  if (environment.erase(note) != 0 && found != environment.end() && found->second == low) environment.erase(variable);
+  if (priority < config::normal_priority && environment.emplace(variable, low).second) environment[note] = low;
+}
+
 }  // namespace
 
 config::Sources sources_for(const SettingFlags& flags, const std::vector<std::string>& command) {
@@ -71,6 +81,7 @@ config::Sources sources_for(const SettingFlags& flags, const std::vector<std::st
   }
   if (flags.contains("--config")) sources.set_flag("--config", config::user_file(sources));
   anchor_paths(sources);
+  drop_outer_flags(sources, flags);
   return sources;
 }
 
@@ -80,8 +91,7 @@ Launch prepare_launch(const SettingFlags& flags, bool simulate, const std::vecto
   Environment& environment = sources.environment;
   add_preload(environment);
   if (simulate) add_simulator(environment);
-  // The driver reads this under MPS alone, where 1 is below normal. emplace keeps the user's own value.
-  if (settings.process.priority < config::normal_priority) environment.emplace("CUDA_MPS_CLIENT_PRIORITY", "1");
+  set_mps_priority(environment, settings.process.priority);
   std::string ucx = ucx::tune(sources, settings);
   return {std::move(environment), std::move(ucx)};
 }
