@@ -1,6 +1,6 @@
 # Only the headers are used: the packaged target would link toml++'s shared library into the preloaded one.
 find_path(TOML_INCLUDE_DIR toml++/toml.h REQUIRED)
-cugate_folder(config)
+cugate_folder(config cugate_base)
 target_include_directories(cugate_config SYSTEM PRIVATE ${TOML_INCLUDE_DIR})
 # The unit tests compare the examples and the reference with the table of keys.
 target_compile_definitions(cugate_config INTERFACE

@@ -8,18 +8,13 @@
 #include <system_error>
 
 #include "config/error.hpp"
+#include "shim/base/file.hpp"
+#include "shim/base/file_thread.hpp"
 
 namespace cugate::config {
 namespace {
 
 [[noreturn]] void fail() { throw Error("cannot be read: " + std::generic_category().message(errno)); }
-
-struct OpenFile {
-  int descriptor;
-  ~OpenFile() {
-    if (descriptor >= 0) close(descriptor);
-  }
-};
 
 }  // namespace
 
@@ -30,17 +25,13 @@ std::string read_file(const std::filesystem::path& file) {
   if (S_ISDIR(status.st_mode)) throw Error("is a directory; name the config file in it");
   if (!S_ISREG(status.st_mode)) throw Error("is a pipe or a device; a config must be a regular file");
 
-  const OpenFile source{open(file.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY)};
-  if (source.descriptor < 0) fail();
   std::string text;
-  std::array<char, 4096> block{};
-  while (text.size() <= largest_file) {
-    const ssize_t count = TEMP_FAILURE_RETRY(read(source.descriptor, block.data(), block.size()));
-    if (count < 0) fail();
-    if (count == 0) return text;
-    text.append(block.data(), static_cast<std::size_t>(count));
-  }
-  throw Error("is larger than 1 MiB, the limit for a config");
+  base::on_file_thread([&] {
+    const base::File source(file, O_RDONLY | O_NONBLOCK);
+    if (!source || !source.read(text, largest_file)) fail();
+  });
+  if (text.size() > largest_file) throw Error("is larger than 1 MiB, the limit for a config");
+  return text;
 }
 
 Fingerprint fingerprint(const std::vector<std::filesystem::path>& files) {

@@ -1,5 +1,4 @@
 #include <pwd.h>
-#include <sys/auxv.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
@@ -10,6 +9,8 @@
 #include "config/files.hpp"
 #include "config/load.hpp"
 #include "config/text.hpp"
+#include "shim/base/account.hpp"
+#include "shim/base/file_thread.hpp"
 
 namespace cugate::config {
 namespace {
@@ -49,6 +50,9 @@ std::vector<std::string> own_and_ancestors_command_lines() {
 }
 
 std::filesystem::path home_of_account() {
+  // A set-group-ID program, for one, runs as its caller, whose files are no more to be trusted than the environment.
+  if (base::is_privileged() && geteuid() == getuid()) return {};
+  if (const auto account = base::local_account()) return account->home;
   passwd entry{};
   passwd* found = nullptr;
   std::array<char, 4096> buffer{};
@@ -61,13 +65,13 @@ std::filesystem::path home_of_account() {
 Sources Sources::of_this_process() {
   Sources sources;
   // A config can name commands, so a set-user-ID program must not take one from its caller.
-  const bool trusted = getauxval(AT_SECURE) == 0;
+  const bool trusted = !base::is_privileged();
   for (char** entry = environ; trusted && entry != nullptr && *entry != nullptr; ++entry) {
     const std::string_view text = *entry;
     const std::size_t equals = text.find('=');
     if (equals != std::string_view::npos) sources.environment.emplace(text.substr(0, equals), text.substr(equals + 1));
   }
-  sources.command_lines = own_and_ancestors_command_lines();
+  base::on_file_thread([&] { sources.command_lines = own_and_ancestors_command_lines(); });
   std::error_code removed;
   sources.working_directory = std::filesystem::current_path(removed);
   if (sources.variable("HOME").empty()) sources.account_home = home_of_account();

@@ -27,6 +27,7 @@
 #include <set>
 
 #include "config/files.hpp"
+#include "config/keys.hpp"
 #include "config/text.hpp"
 #include "config/units.hpp"
 #include "config/value.hpp"
@@ -104,7 +105,11 @@ std::string syntax_advice(std::string_view text, unsigned line) {
   if (const std::string word = folded(value); word != value && (word == "true" || word == "false")) {
     return "; write " + word + " in lower case";
   }
-  return "; text needs quotes, as in " + cited(value);
+  // The message may be logged, and a line of evict_command, or one that is not understood, may hold a secret.
+  const std::string name = key_name(text.substr(0, equals));
+  const auto is_harmless = [&](const Key& key) { return key.name != "evict_command" && name.ends_with(key.name); };
+  const bool may_cite = name == "name" || name == "match" || std::any_of(keys().begin(), keys().end(), is_harmless);
+  return may_cite && !name.starts_with('_') ? "; text needs quotes, as in " + cited(value) : "; text needs quotes";
 }
 
 }  // namespace

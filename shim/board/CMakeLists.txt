@@ -1,1 +1,1 @@
-cugate_folder(board)
+cugate_folder(board cugate_base)

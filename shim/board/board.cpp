@@ -7,8 +7,16 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <bitset>
+#include <cstdio>
+#include <cstring>
 #include <mutex>
+#include <system_error>
 #include <utility>
+#include <vector>
+
+#include "shim/base/file.hpp"
+#include "shim/base/file_thread.hpp"
 
 namespace cugate::board {
 
@@ -16,7 +24,9 @@ namespace fs = std::filesystem;
 
 namespace {
 
-// A child forked while a descriptor still carried a slot's lock would keep its dead parent looking alive.
+using base::File;
+
+// A child forked before the mapping is marked would hold the slot's lock, and keep its dead parent looking alive.
 std::unique_lock<std::mutex> hold_off_forks() {
   static std::mutex mutex;
   const auto unlock = [] { mutex.unlock(); };
@@ -24,144 +34,168 @@ std::unique_lock<std::mutex> hold_off_forks() {
   return std::unique_lock(mutex);
 }
 
-}  // namespace
+struct Preamble {
+  std::uint64_t magic;
+  std::uint32_t version;
+  std::uint32_t padding;
+};
 
-class Board::File {
- public:
-  explicit File(int descriptor) : descriptor_(descriptor) {}
-  File(File&& other) noexcept : descriptor_(std::exchange(other.descriptor_, -1)) {}
-  ~File() {
-    if (descriptor_ >= 0) close(descriptor_);
+File open_board(const fs::path& path) { return {path, O_RDWR | O_NOFOLLOW}; }
+
+struct flock byte_of(std::size_t slot) {
+  return {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = static_cast<off_t>(slot), .l_len = 1};
+}
+
+bool format_board(const File& file, const fs::path& dir) {
+  struct stat parent {};
+  if (stat(dir.c_str(), &parent) != 0 || !file.set_mode((parent.st_mode & 0666) | 0600)) return false;
+  file.set_group(parent.st_gid);  // refused unless this user is in that group
+  const Preamble preamble{magic, layout_version, 0};
+  return file.allocate(sizeof(Layout)) && file.write({reinterpret_cast<const char*>(&preamble), sizeof preamble});
+}
+
+// The file appears under its name whole or not at all. Of several creators the first wins.
+void create_board(const fs::path& path) {
+  // Growing a file past this limit would raise SIGXFSZ.
+  if (rlimit limit{}; getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < sizeof(Layout)) {
+    throw Error("cannot create " + path.string() + " under this file size limit; raise `ulimit -f`");
   }
-
-  static File open(const fs::path& path) { return File(::open(path.c_str(), O_RDWR | O_CLOEXEC | O_NOFOLLOW)); }
-
-  // The file appears under its name whole or not at all. Of several creators the first wins.
-  static void create(const fs::path& path) {
-    // Growing a file past this limit would kill the program with SIGXFSZ.
-    if (rlimit limit{}; getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < sizeof(Layout)) {
-      throw Error("cannot create " + path.string() + " under this file size limit; raise `ulimit -f`");
-    }
-    std::string draft = path.string() + ".XXXXXX";
-    const File file(mkostemp(draft.data(), O_CLOEXEC));
+  for (auto serial = now().count();; ++serial) {
+    const std::string draft = path.string() + ".draft-" + std::to_string(serial);
+    const File file(draft, O_RDWR | O_CREAT | O_EXCL, 0600);
+    if (!file && errno == EEXIST) continue;
     if (!file) throw system_error("cannot create", path);
-    const bool done = file.format(path.parent_path()) && (link(draft.c_str(), path.c_str()) == 0 || errno == EEXIST);
+    const bool done =
+        format_board(file, path.parent_path()) && (link(draft.c_str(), path.c_str()) == 0 || errno == EEXIST);
     const int cause = errno;
     unlink(draft.c_str());
     errno = cause;
     if (!done) throw system_error("cannot create", path);
+    return;
   }
+}
 
-  explicit operator bool() const { return descriptor_ >= 0; }
-  int descriptor() const { return descriptor_; }
-
-  struct stat info() const {
-    struct stat result {};
-    fstat(descriptor_, &result);
-    return result;
+void check_format(const File& file, const fs::path& path) {
+  const char* advice = "; remove it once nothing uses it, or set CUGATE_DIR to another directory";
+  Preamble preamble{};
+  if (std::string start; S_ISREG(file.status().st_mode) && file.read(start, sizeof preamble)) {
+    start.copy(reinterpret_cast<char*>(&preamble), sizeof preamble);
   }
-
-  void check_format(const fs::path& path) const {
-    Preamble preamble{};
-    const char* advice = "; remove it once nothing uses it, or set CUGATE_DIR to another directory";
-    if (pread(descriptor_, &preamble, sizeof preamble, 0) != sizeof preamble || preamble.magic != magic) {
-      throw Error(path.string() + " is not a cugate board" + advice);
-    }
-    if (preamble.version != layout_version) {
-      throw Error(path.string() + " has board layout " + std::to_string(preamble.version) + ", and this cugate reads " +
-                  std::to_string(layout_version) + advice);
-    }
-    if (info().st_size != sizeof(Layout)) throw Error(path.string() + " has the wrong size for a board" + advice);
+  if (preamble.magic != magic || preamble.version != layout_version) {
+    throw Error(path.string() + " is not a cugate board of layout " + std::to_string(layout_version) + advice);
   }
+  if (file.status().st_size != sizeof(Layout)) throw Error(path.string() + " has the wrong size for a board" + advice);
+}
 
-  std::size_t lock_free_slot(const fs::path& path) const {
-    for (std::size_t slot = 0; slot < slot_count; ++slot) {
-      struct flock lock = byte(slot);
-      if (fcntl(descriptor_, F_OFD_SETLK, &lock) == 0) return slot;
-      if (errno != EAGAIN && errno != EACCES) throw system_error("cannot lock", path);
-    }
-    throw Error("all " + std::to_string(slot_count) + " slots of " + path.string() + " are taken; end a process first");
+std::size_t lock_free_slot(const File& file, const fs::path& path) {
+  for (std::size_t slot = 0; slot < slot_count; ++slot) {
+    if (struct flock lock = byte_of(slot); file.lock(F_OFD_SETLK, lock)) return slot;
+    if (errno != EAGAIN && errno != EACCES) throw system_error("cannot lock", path);
   }
+  throw Error("all " + std::to_string(slot_count) + " slots of " + path.string() + " are taken; end a process first");
+}
 
-  // False when in doubt.
-  bool is_unlocked(std::size_t slot) const {
-    struct flock lock = byte(slot);
-    return fcntl(descriptor_, F_OFD_GETLK, &lock) == 0 && lock.l_type == F_UNLCK;
-  }
+// False when in doubt.
+bool is_unlocked(const File& file, std::size_t slot) {
+  struct flock lock = byte_of(slot);
+  return file.lock(F_OFD_GETLK, lock) && lock.l_type == F_UNLCK;
+}
 
- private:
-  struct Preamble {
-    std::uint64_t magic;
-    std::uint32_t version;
-    std::uint32_t padding;
-  };
-
-  static struct flock byte(std::size_t slot) {
-    return {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = static_cast<off_t>(slot), .l_len = 1};
-  }
-
-  // Preallocated, so that a full tmpfs is an error here and never a SIGBUS later.
-  bool format(const fs::path& dir) const {
-    struct stat parent {};
-    if (stat(dir.c_str(), &parent) != 0 || fchmod(descriptor_, (parent.st_mode & 0666) | 0600) != 0) return false;
-    std::ignore = fchown(descriptor_, -1, parent.st_gid);  // refused unless this user is in that group
-    do {
-      errno = posix_fallocate(descriptor_, 0, sizeof(Layout));
-    } while (errno == EINTR);
-    const Preamble preamble{magic, layout_version, 0};
-    return errno == 0 && pwrite(descriptor_, &preamble, sizeof preamble, 0) == sizeof preamble;
-  }
-
-  int descriptor_;
-};
+}  // namespace
 
 Board::Board(fs::path path, Mode mode) : path_(std::move(path)) {
   const bool exists = access(path_.c_str(), F_OK) == 0;
-  // One who only looks creates nothing, but must not be led to a stranger's board either.
-  if (mode == Mode::join || exists) prepare_directory(path_.parent_path());
-  if (mode == Mode::join && !exists) File::create(path_);
-  const auto no_forks = hold_off_forks();
-  const File file = File::open(path_);
+  if (mode == Mode::look && !exists) throw system_error("cannot open", path_);
+  // One who only looks must not be led to a stranger's board either.
+  prepare_directory(path_.parent_path());
+  try {
+    base::on_file_thread([&] {
+      if (!exists) create_board(path_);
+      map(mode);
+    });
+  } catch (const std::system_error& error) {
+    throw Error("cannot open " + path_.string() + ": " + error.what());
+  }
+}
+
+void Board::map(Mode mode) {
+  const File file = open_board(path_);
   if (!file) throw system_error("cannot open", path_);
-  file.check_format(path_);
-  const struct stat info = file.info();
+  check_format(file, path_);
+  const struct stat info = file.status();
   inode_ = {info.st_dev, info.st_ino};
-  if (mode == Mode::join) locked_slot_ = file.lock_free_slot(path_);
+  if (mode == Mode::join) locked_slot_ = lock_free_slot(file, path_);
+  const auto no_forks = hold_off_forks();
   void* memory = mmap(nullptr, sizeof(Layout), PROT_READ | PROT_WRITE, MAP_SHARED, file.descriptor(), 0);
   if (memory == MAP_FAILED) throw system_error("cannot map", path_);
-  // From here the mapping alone keeps the lock: it outlives close-all-descriptors, and no forked child inherits it.
+  // From here the mapping alone keeps the lock, and no forked child inherits it.
   madvise(memory, sizeof(Layout), MADV_DONTFORK);
   layout_ = static_cast<Layout*>(memory);
 }
 
 Board::~Board() { munmap(layout_, sizeof(Layout)); }
 
-Board::File Board::reopen() const noexcept {
-  File file = File::open(path_);
-  const struct stat info = file.info();
-  return std::pair(info.st_dev, info.st_ino) == inode_ ? std::move(file) : File(-1);
+bool Board::reap_among(const std::function<bool(std::size_t)>& suspect) const noexcept {
+  std::bitset<slot_count> suspects;
+  each_member([&](std::size_t slot, const Tenancy&) { suspects[slot] = suspect(slot); });
+  if (suspects.none()) return false;
+  bool any = false;
+  try {
+    base::on_file_thread([&] {
+      const File file = open_board(path_);
+      if (const struct stat info = file.status(); std::pair(info.st_dev, info.st_ino) != inode_) return;
+      for (std::size_t slot = 0; slot < slot_count; ++slot) {
+        if (!suspects[slot]) continue;
+        auto& occupant = layout_->slots[slot].occupant;
+        // Read before the probe: a successor changes the generation, and so defeats the CAS.
+        std::uint32_t seen = occupant.load();
+        if ((seen & 1) == 0 || !is_unlocked(file, slot) || !occupant.compare_exchange_strong(seen, seen & ~1U))
+          continue;
+        ++header().roster;
+        any = true;
+      }
+    });
+  } catch (const std::exception&) {
+    return any;  // in doubt a member lives, and the next probe asks again
+  }
+  return any;
 }
 
-bool Board::reap_through(const File& file, std::size_t slot) const noexcept {
-  auto& occupant = layout_->slots[slot].occupant;
-  // Read before the probe: a successor changes the generation, and so defeats the CAS.
-  std::uint32_t seen = occupant.load();
-  if ((seen & 1) == 0 || !file.is_unlocked(slot) || !occupant.compare_exchange_strong(seen, seen & ~1U)) return false;
-  ++header().roster;
-  return true;
+bool Board::reap_slot(std::size_t slot) const noexcept {
+  return reap_among([slot](std::size_t other) { return other == slot; });
 }
-
-bool Board::reap_slot(std::size_t slot) const noexcept { return reap_through(reopen(), slot); }
 
 bool Board::reap(Time quiet_since) const noexcept {
-  std::optional<File> file;
-  bool any = false;
-  each_member([&](std::size_t slot, const Tenancy& member) {
-    if (slot == locked_slot_ || member.demand.heartbeat.load() > quiet_since) return;
-    if (!file) file.emplace(reopen());
-    any |= reap_through(*file, slot);
+  return reap_among([this, quiet_since](std::size_t slot) {
+    return slot != locked_slot_ && layout_->slots[slot].tenancy.demand.heartbeat.load() <= quiet_since;
   });
-  return any;
+}
+
+bool Board::mapped_elsewhere() const noexcept {
+  struct Mapping {
+    unsigned long start, major, minor, inode;
+  };
+  std::vector<Mapping> mappings;
+  std::string text = base::read_text("/proc/self/maps");
+  std::replace(text.begin(), text.end(), '\n', '\0');
+  for (const char* line = text.c_str(); *line != '\0'; line += std::strlen(line) + 1) {
+    Mapping next{};
+    if (std::sscanf(line, "%lx-%*x %*s %*x %lx:%lx %lu", &next.start, &next.major, &next.minor, &next.inode) != 4)
+      break;
+    mappings.push_back(next);
+  }
+  // The file is known by what this list says of our own mapping, since on an overlay stat() says something else.
+  const auto start = reinterpret_cast<std::uintptr_t>(layout_);
+  const auto own = std::find_if(mappings.begin(), mappings.end(), [&](const Mapping& m) { return m.start == start; });
+  return own == mappings.end() || std::any_of(mappings.begin(), mappings.end(), [&](const Mapping& other) {
+           return other.start - start >= sizeof(Layout) && other.inode == own->inode && other.major == own->major &&
+                  other.minor == own->minor;
+         });
+}
+
+bool Board::unmap_file() noexcept {
+  constexpr int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED;
+  return mmap(layout_, sizeof(Layout), PROT_READ | PROT_WRITE, flags, -1, 0) != MAP_FAILED;
 }
 
 bool Board::replaced() const noexcept {

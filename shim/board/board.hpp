@@ -1,10 +1,11 @@
-// One GPU's board, mapped. It keeps no descriptor, since programs close those. Thread-safe.
+// One GPU's board, mapped. It keeps no descriptor, and opens its file on a file thread alone. Thread-safe.
 #pragma once
 
 #include <sys/types.h>
 
 #include <algorithm>
 #include <filesystem>
+#include <functional>
 #include <optional>
 
 #include "shim/board/directory.hpp"
@@ -48,10 +49,15 @@ class Board {
   // Whether the path has been removed, or now names another file.
   bool replaced() const noexcept;
 
+  // Whether this process maps the file anywhere else too, as it does for a GPU that reads a pause word. True in doubt.
+  bool mapped_elsewhere() const noexcept;
+  // Gives up the file and its lock. The addresses stay valid, as private zeroes, for threads that still hold one.
+  bool unmap_file() noexcept;
+
  private:
-  class File;
-  File reopen() const noexcept;
-  bool reap_through(const File& file, std::size_t slot) const noexcept;
+  void map(Mode mode);
+  // Vacates those slots, of the ones that `suspect` picks, whose lock is free.
+  bool reap_among(const std::function<bool(std::size_t slot)>& suspect) const noexcept;
 
   std::filesystem::path path_;
   Layout* layout_ = nullptr;

@@ -1,6 +1,9 @@
 #include "shim/board/clock.hpp"
 
+#include <atomic>
 #include <cstdio>
+
+#include "shim/base/file.hpp"
 
 namespace cugate::board {
 namespace {
@@ -8,17 +11,21 @@ namespace {
 Duration namespace_offset() {
   long seconds = 0;
   long nanoseconds = 0;
-  if (std::FILE* file = std::fopen("/proc/self/timens_offsets", "re")) {
-    if (std::fscanf(file, "%*s %ld %ld", &seconds, &nanoseconds) != 2) seconds = nanoseconds = 0;
-    std::fclose(file);
-  }
+  const std::string text = base::read_text("/proc/self/timens_offsets");
+  if (std::sscanf(text.c_str(), "%*s %ld %ld", &seconds, &nanoseconds) != 2) return {};
   return std::chrono::seconds(seconds) + Duration(nanoseconds / 1000);
 }
 
 }  // namespace
 
 Time now() noexcept {
-  static const Duration offset = namespace_offset();
+  // Racing threads read the same value, so relaxed will do. A static's guard would be a lock that a fork could inherit.
+  static constinit std::atomic<Duration> known{Duration::min()};
+  Duration offset = known.load(std::memory_order_relaxed);
+  if (offset == Duration::min()) [[unlikely]] {
+    offset = namespace_offset();
+    known.store(offset, std::memory_order_relaxed);
+  }
   return std::chrono::duration_cast<Time>(std::chrono::steady_clock::now().time_since_epoch()) - offset;
 }
 

@@ -6,20 +6,27 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "shim/base/file.hpp"
+#include "shim/base/file_thread.hpp"
+#include "shim/board/layout.hpp"
+
 namespace cugate::board {
 namespace {
 
 namespace fs = std::filesystem;
 
 constexpr const char* machine_wide = "/run/cugate";
-constexpr const char* extension = ".board";
+// The layout's number follows. Layout 1 has none, and opens every file that ends in this, so the number comes last.
+constexpr std::string_view extension_start = ".board";
 constexpr const char* advice = "; set CUGATE_DIR to a writable directory on a tmpfs";
+
+std::string own_extension() { return std::string(extension_start) + std::to_string(layout_version); }
 
 fs::path own_directory() { return "/dev/shm/cugate-" + std::to_string(geteuid()); }
 
 std::string trimmed_variable(const char* name) {
   constexpr const char* spaces = " \t\r\n";
-  const char* value = std::getenv(name);
+  const char* value = secure_getenv(name);
   std::string text = value != nullptr ? value : "";
   text.erase(text.find_last_not_of(spaces) + 1);
   return text.erase(0, text.find_first_not_of(spaces));
@@ -52,16 +59,31 @@ void prepare_directory(const fs::path& dir) {
   }
 }
 
-fs::path board_path(const fs::path& dir, std::string_view uuid) { return dir / (std::string(uuid) + extension); }
+fs::path board_path(const fs::path& dir, std::string_view uuid) { return dir / (std::string(uuid) + own_extension()); }
 
 std::vector<fs::path> list_boards(const fs::path& dir) {
   std::vector<fs::path> paths;
-  std::error_code error;
-  for (fs::directory_iterator entry(dir, error), end; !error && entry != end; entry.increment(error)) {
-    if (entry->path().extension() == extension) paths.push_back(entry->path());
+  for (const std::string& name : base::list_directory(dir)) {
+    if (fs::path(name).extension() == own_extension()) paths.push_back(dir / name);
   }
   std::sort(paths.begin(), paths.end());
   return paths;
+}
+
+std::optional<fs::path> other_layout_in_use(const fs::path& board) {
+  const std::string start = board.stem().string().append(extension_start);
+  std::optional<fs::path> found;
+  base::on_file_thread([&] {
+    for (const std::string& name : base::list_directory(board.parent_path())) {
+      const bool is_board = name.starts_with(start) && name.find_first_not_of("0123456789", start.size()) == name.npos;
+      if (!is_board || name == board.filename()) continue;
+      // Its members hold locks on it. Nothing in it is read.
+      const base::File file(board.parent_path() / name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
+      struct flock whole = {.l_type = F_WRLCK, .l_whence = SEEK_SET};
+      if (file.lock(F_OFD_GETLK, whole) && whole.l_type != F_UNLCK) found = board.parent_path() / name;
+    }
+  });
+  return found;
 }
 
 }  // namespace cugate::board

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <stdexcept>
 #include <string_view>
 #include <vector>
@@ -22,10 +23,15 @@ std::filesystem::path directory();
 // Creates the directory if it is missing. Throws Error, also for a stranger's file in place of the user's own.
 void prepare_directory(const std::filesystem::path& dir);
 
-// `uuid` is in NVML's form, "GPU-...". It is the file's stem.
+// `uuid` is in NVML's form, "GPU-...". It is the file's stem, and the extension names the layout, so that two
+// versions of cugate never map one file.
 std::filesystem::path board_path(const std::filesystem::path& dir, std::string_view uuid);
 
-// In order of name. Empty if the directory cannot be read.
+// Those of this layout, in order of name. Empty if the directory cannot be read.
 std::vector<std::filesystem::path> list_boards(const std::filesystem::path& dir);
+
+// A board of the same GPU, beside this one, on which processes of another version of cugate sit now.
+// Throws std::system_error.
+std::optional<std::filesystem::path> other_layout_in_use(const std::filesystem::path& board);
 
 }  // namespace cugate::board

@@ -18,7 +18,7 @@
 namespace cugate::board {
 
 inline constexpr std::uint64_t magic = 0x4442657461677563;  // "cugateBD"
-inline constexpr std::uint32_t layout_version = 1;
+inline constexpr std::uint32_t layout_version = 2;
 inline constexpr std::size_t page_size = 4096;
 
 template <class T>

@@ -3,7 +3,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <span>
+#include <chrono>
+#include <vector>
 
 namespace cugate::board {
 
@@ -35,6 +36,14 @@ void Seat::vacate() const noexcept {
   ++header().roster;
 }
 
+bool Seat::release_file() noexcept {
+  if (board_.mapped_elsewhere()) return false;
+  // A later ring would not reach a thread that sleeps on the file.
+  Bells& bells = mine().bells;
+  for (Bell* bell : {&bells.permit, &bells.watcher, &bells.completion, &bells.memory}) bell->ring();
+  return board_.unmap_file();
+}
+
 Member::Member(const std::filesystem::path& path, Seat::Prepare prepare) : prepare_(std::move(prepare)) {
   current_ = seats_.emplace_back(std::make_unique<Seat>(path, prepare_)).get();
 }
@@ -43,10 +52,19 @@ void Member::rejoin() {
   Seat& old = seat();
   current_ = seats_.emplace_back(std::make_unique<Seat>(old.board().path(), prepare_)).get();
   old.vacate();
+  // By then the other threads have long finished what they began on the old seat.
+  earlier_.push_back({&old, now(), now() + std::chrono::seconds(1)});
 }
 
 void Member::open_earlier_seats() const noexcept {
-  for (const auto& earlier : std::span(seats_).first(seats_.size() - 1)) earlier->mine().pause.level = PauseLevel::open;
+  for (auto next = earlier_.begin(); next != earlier_.end();) {
+    next->seat->mine().pause.level = PauseLevel::open;
+    const Time time = now();
+    const bool due = time >= next->release_at;
+    // An attempt reads the list of all mappings, so they grow rarer.
+    if (due) next->release_at = time + std::min<Duration>(time - next->left_at, std::chrono::minutes(10));
+    next = due && next->seat->release_file() ? earlier_.erase(next) : next + 1;
+  }
 }
 
 }  // namespace cugate::board

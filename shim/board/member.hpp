@@ -9,7 +9,7 @@
 
 namespace cugate::board {
 
-// One slot of one board file. It never moves, and is never unmapped while its Member lives.
+// One slot of one board file. It never moves, and its addresses stay valid while its Member lives.
 class Seat {
  public:
   // Fills in the slot before anyone can see it. `first` says that no living process is on the board.
@@ -25,6 +25,8 @@ class Seat {
 
   // Others stop counting this process. The slot stays locked, so the GPU can go on reading its pause word.
   void vacate() const noexcept;
+  // For a vacated seat: lets go of the board's file, unless a GPU may still read it. Returns whether it did.
+  bool release_file() noexcept;
 
  private:
   Board board_;
@@ -41,12 +43,21 @@ class Member {
 
   // Takes a seat on the file that now has the board's name, creating it if need be. One thread at a time. Throws Error.
   void rejoin();
-  // Queued work still reads the pause words of earlier seats, which a late writer may have closed. The same thread.
+  // Queued work still reads the pause words of earlier seats, which a late writer may have closed. Once none
+  // can, this lets go of their files, whose memory returns when the last process has done so. The same thread.
   void open_earlier_seats() const noexcept;
 
  private:
+  // A seat that has been left, and still maps its file.
+  struct Earlier {
+    Seat* seat;
+    Time left_at;
+    Time release_at;  // the next attempt
+  };
+
   Seat::Prepare prepare_;
-  std::vector<std::unique_ptr<Seat>> seats_;
+  std::vector<std::unique_ptr<Seat>> seats_;  // kept for good: other threads know a seat by its address
+  mutable std::vector<Earlier> earlier_;
   std::atomic<Seat*> current_{nullptr};
 };
 

@@ -6,8 +6,24 @@ namespace cugate::contexts {
 
 using driver::cuda;
 
+namespace {
+
+// Raised under the mutex by each change to a known context, in any Contexts, since a forked child makes a new one.
+// Whoever has learned of a change has synchronised with its maker, so relaxed reads see it.
+constinit std::atomic<std::uint64_t> revision{1};
+
+// This thread's last answer, which saves the lock while nothing changes.
+struct LastFound {
+  std::uint64_t revision = 0;
+  Context context;
+};
+constinit thread_local LastFound last_found;
+
+}  // namespace
+
 void Contexts::add(const Context& context) {
   const std::lock_guard lock(mutex_);
+  ++revision;
   for (Context& known : known_) {
     if (known.handle != context.handle) continue;
     known.primary |= context.primary;
@@ -18,15 +34,21 @@ void Contexts::add(const Context& context) {
 
 void Contexts::remove(CUcontext handle) {
   const std::lock_guard lock(mutex_);
+  ++revision;
   std::erase_if(known_, [&](const Context& known) { return known.handle == handle; });
 }
 
 std::optional<Context> Contexts::find(CUcontext handle) {
   if (handle == nullptr) return std::nullopt;
+  if (last_found.context.handle == handle && last_found.revision == revision.load(std::memory_order_relaxed)) {
+    return last_found.context;
+  }
   {
     const std::lock_guard lock(mutex_);
     for (const Context& known : known_) {
-      if (known.handle == handle) return known;
+      if (known.handle != handle) continue;
+      last_found = {revision.load(std::memory_order_relaxed), known};
+      return known;
     }
   }
   Context context{.handle = handle};

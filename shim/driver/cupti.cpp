@@ -28,7 +28,8 @@ void* open_if_there(const std::string& path, int flags) {
 // The empty one is the loader's own search.
 std::vector<std::string> directories() {
   std::vector<std::string> found{""};
-  const char* const toolkits[] = {std::getenv("CUDA_HOME"), std::getenv("CUDA_PATH"), "/usr/local/cuda", "/opt/cuda"};
+  const char* const toolkits[] = {secure_getenv("CUDA_HOME"), secure_getenv("CUDA_PATH"), "/usr/local/cuda",
+                                  "/opt/cuda"};
   for (const char* toolkit : toolkits) {
     if (toolkit == nullptr || toolkit[0] != '/') continue;
     for (const char* folder : {"/lib64/", "/extras/CUPTI/lib64/"}) found.push_back(std::string(toolkit) + folder);

@@ -4,6 +4,7 @@
 #include <exception>
 #include <optional>
 
+#include "shim/base/hook_scope.hpp"
 #include "shim/driver/library.hpp"
 #include "shim/log/guards.hpp"
 #include "shim/process/lifetime.hpp"
@@ -32,13 +33,15 @@ struct Entry<Index, Scope, Handler, Result(Args...)> {
   static Result call(Args... args) {
     const log::ErrnoKept errno_kept;
     const log::Uncancellable uncancellable;
+    const base::HookScope scope;
     Real<Result, Args...> real{reinterpret_cast<Result (*)(Args...)>(real_function(Index))};
     if (real.function == nullptr) return driver::Call<Result(Args...)>::missing;
     try {
       if constexpr (Scope == When::always) {
         return Handler(real, args...);
       } else {
-        process::Process* process = process::running();
+        // A nested call may come from the exit of a signal handler, while the outer one holds a lock that it needs.
+        process::Process* process = scope.nested() ? nullptr : process::running();
         return process != nullptr ? Handler(*process, real, args...) : real(args...);
       }
     } catch (const std::exception& error) {

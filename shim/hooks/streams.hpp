@@ -13,7 +13,7 @@ using process::Process;
 // `create` takes the priority to use.
 template <class Create>
 CUresult creating_stream(Process& process, int requested, Create create) {
-  process.gpu_of(CU_STREAM_LEGACY);  // an unmanaged GPU's streams stay as they are
+  if (process.gpu_of(CU_STREAM_LEGACY) == nullptr) return create(requested);  // unmanaged: it stays as it is
   const streams::Priorities::Stream stream = process.priorities().creating(requested);
   const CUresult result = create(stream.choice.priority);
   process.priorities().created(stream, result == CUDA_SUCCESS);

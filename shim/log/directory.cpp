@@ -1,16 +1,16 @@
 #include "shim/log/directory.hpp"
 
-#include <dirent.h>
-#include <fcntl.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <cerrno>
 #include <cstdio>
-#include <memory>
 #include <vector>
+
+#include "shim/base/file.hpp"
 
 namespace cugate::log {
 namespace {
@@ -39,10 +39,6 @@ std::string host_name() {
   return host;
 }
 
-struct CloseDirectory {
-  void operator()(DIR* stream) const { closedir(stream); }
-};
-
 }  // namespace
 
 std::string new_file_stem(int pid) {
@@ -62,15 +58,17 @@ std::string file_name(const std::string& stem, unsigned part) {
   return (stem + '.' + std::to_string(part)).append(name_end);
 }
 
+int make_directory(const std::filesystem::path& dir) {
+  const auto attempt = [&] { return mkdir(dir.c_str(), 0700) == 0 || errno == EEXIST ? 0 : errno; };
+  int error = attempt();
+  if (error == ENOENT && dir.has_relative_path() && (error = make_directory(dir.parent_path())) == 0) error = attempt();
+  return error;
+}
+
 bool remove_expired(const std::filesystem::path& dir, std::chrono::nanoseconds keep, const std::string& own_stem,
                     std::size_t most) {
-  const std::unique_ptr<DIR, CloseDirectory> stream(opendir(dir.c_str()));
-  if (!stream) return false;
-  std::vector<std::string> names;
-  while (const dirent* entry = readdir(stream.get())) {
-    const std::string_view name = entry->d_name;
-    if (is_log_file(name) && !name.starts_with(own_stem + '.')) names.emplace_back(name);
-  }
+  std::vector<std::string> names = base::list_directory(dir);
+  std::erase_if(names, [&](const std::string& name) { return !is_log_file(name) || name.starts_with(own_stem + '.'); });
   // Names are cheap to list and sort by start time. A stat for each would take seconds on a network disk.
   const bool more = names.size() > most;
   if (more) {
@@ -82,9 +80,9 @@ bool remove_expired(const std::filesystem::path& dir, std::chrono::nanoseconds k
   bool removed = false;
   for (const std::string& name : names) {
     struct stat status {};
-    if (fstatat(dirfd(stream.get()), name.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0) continue;
+    if (lstat((dir / name).c_str(), &status) != 0) continue;
     if (!S_ISREG(status.st_mode) || status.st_uid != user || status.st_mtime >= cutoff) continue;
-    removed |= unlinkat(dirfd(stream.get()), name.c_str(), 0) == 0;
+    removed |= unlink((dir / name).c_str()) == 0;
   }
   return more && removed;
 }

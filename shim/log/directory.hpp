@@ -14,6 +14,9 @@ std::string new_file_stem(int pid);
 // "STEM.PART.jsonl". Parts count from 0.
 std::string file_name(const std::string& stem, unsigned part);
 
+// Creates what is missing of the path, for this user alone. Returns 0 or an errno.
+int make_directory(const std::filesystem::path& dir);
+
 // Removes this user's log files that were last written over `keep` ago, except those of `own_stem`. It examines only
 // the `most` that started first, and returns true if another pass could remove more.
 bool remove_expired(const std::filesystem::path& dir, std::chrono::nanoseconds keep, const std::string& own_stem,

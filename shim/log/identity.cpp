@@ -1,21 +1,15 @@
-#include <pwd.h>
 #include <unistd.h>
 
-#include <array>
-#include <cstdio>
 #include <cstdlib>
 #include <vector>
 
+#include "shim/base/account.hpp"
+#include "shim/base/file.hpp"
 #include "shim/log/log.hpp"
 #include "shim/log/script.hpp"
 
 namespace cugate::log {
 namespace {
-
-struct CloseFile {
-  void operator()(std::FILE* file) const { std::fclose(file); }
-};
-using File = std::unique_ptr<std::FILE, CloseFile>;
 
 // From the executable, not from argv[0], where a process that renames itself can put its arguments.
 std::string program_name() {
@@ -25,32 +19,22 @@ std::string program_name() {
 }
 
 std::vector<std::string> own_arguments() {
-  const File file(std::fopen("/proc/self/cmdline", "re"));
-  if (!file) return {};
   std::vector<std::string> words(1);
-  for (int c = 0; (c = std::fgetc(file.get())) != EOF;) {
+  for (const char c : base::read_text("/proc/self/cmdline")) {
     if (c == 0) {
       words.emplace_back();
     } else {
-      words.back() += static_cast<char>(c);
+      words.back() += c;
     }
   }
   words.erase(words.begin());
   return words;
 }
 
-// Not getpwuid, which loads NSS modules into the program and can wait for a directory server.
 std::string user_name() {
-  const uid_t user = geteuid();
-  const File file(std::fopen("/etc/passwd", "re"));
-  passwd entry{};
-  passwd* found = nullptr;
-  std::array<char, 4096> buffer{};
-  while (file && fgetpwent_r(file.get(), &entry, buffer.data(), buffer.size(), &found) == 0) {
-    if (entry.pw_uid == user) return entry.pw_name;
-  }
-  const char* login = std::getenv("USER");
-  return login != nullptr && *login != '\0' ? login : std::to_string(user);
+  if (const auto account = base::local_account()) return account->name;
+  const char* login = secure_getenv("USER");
+  return login != nullptr && *login != '\0' ? login : std::to_string(geteuid());
 }
 
 }  // namespace

@@ -139,6 +139,8 @@ void Log::flush() {
   if (state_->sink->pending() && !state_->inherited()) state_->logger.flush();
 }
 
+bool Log::pending() const { return state_->sink->pending(); }
+
 void Log::configure(Options options) {
   if (state_->inherited()) return;
   state_->logger.set_level(to_spdlog(options.level));

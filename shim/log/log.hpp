@@ -41,6 +41,8 @@ class Log {
 
   // Makes no system call when nothing is queued, and leaves no descriptor open.
   void flush();
+  // Whether flush() has anything to do. Takes no lock.
+  bool pending() const;
   void configure(Options options);
   const Identity& identity() const;
 
@@ -48,6 +50,10 @@ class Log {
   struct State;
   std::unique_ptr<State> state_;
 };
+
+// False if descriptor 2 is closed, or is marked close-on-exec. One that was inherited or put there by dup2() never is,
+// so that is a file that merely took the number of a closed stderr.
+bool has_stderr() noexcept;
 
 // One line on stderr, after "cugate: ", with control characters escaped. Leaves errno alone and raises no SIGPIPE.
 void tell_user(std::string_view message) noexcept;

@@ -1,11 +1,13 @@
-#include "shim/log/output.hpp"
-
+// cugate's lines on the stderr of someone else's program.
+#include <fcntl.h>
 #include <pthread.h>
 #include <unistd.h>
 
 #include <array>
 #include <cerrno>
+#include <csignal>
 
+#include "shim/log/guards.hpp"
 #include "shim/log/log.hpp"
 
 namespace cugate::log {
@@ -13,7 +15,21 @@ namespace {
 
 constexpr std::array<int, 2> write_signals{SIGPIPE, SIGXFSZ};
 
-}  // namespace
+// While it lives, this thread cannot be cancelled and its failed writes raise no SIGPIPE or SIGXFSZ. Afterwards errno,
+// the signal mask and the pending signals are as they were.
+class Unobtrusive {
+ public:
+  Unobtrusive();
+  ~Unobtrusive();
+  Unobtrusive(const Unobtrusive&) = delete;
+  Unobtrusive& operator=(const Unobtrusive&) = delete;
+
+ private:
+  ErrnoKept errno_kept_;
+  Uncancellable uncancellable_;
+  sigset_t mask_{};
+  sigset_t pending_{};
+};
 
 Unobtrusive::Unobtrusive() {
   sigset_t blocked;
@@ -34,14 +50,17 @@ Unobtrusive::~Unobtrusive() {
   pthread_sigmask(SIG_SETMASK, &mask_, nullptr);
 }
 
-int write_all(int descriptor, std::string_view bytes) {
+void write_all(std::string_view bytes) {
   while (!bytes.empty()) {
-    const ssize_t count = TEMP_FAILURE_RETRY(write(descriptor, bytes.data(), bytes.size()));
-    if (count <= 0) return count < 0 ? errno : EIO;
+    const ssize_t count = TEMP_FAILURE_RETRY(write(STDERR_FILENO, bytes.data(), bytes.size()));
+    if (count <= 0) return;
     bytes.remove_prefix(static_cast<std::size_t>(count));
   }
-  return 0;
 }
+
+}  // namespace
+
+bool has_stderr() noexcept { return fcntl(STDERR_FILENO, F_GETFD) == 0; }
 
 void tell_user(std::string_view message) noexcept {
   constexpr std::string_view hex = "0123456789abcdef";
@@ -63,7 +82,7 @@ void tell_user(std::string_view message) noexcept {
   }
   line[size++] = '\n';
   const Unobtrusive guard;
-  write_all(STDERR_FILENO, {line.data(), size});
+  if (has_stderr()) write_all({line.data(), size});
 }
 
 }  // namespace cugate::log

@@ -5,15 +5,18 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <system_error>
 #include <utility>
 
+#include "shim/base/file.hpp"
+#include "shim/base/file_thread.hpp"
 #include "shim/log/directory.hpp"
-#include "shim/log/output.hpp"
+#include "shim/log/guards.hpp"
 
 namespace cugate::log {
 namespace {
 
-constexpr int open_flags = O_WRONLY | O_APPEND | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK;
+constexpr int open_flags = O_WRONLY | O_APPEND | O_NOFOLLOW | O_NONBLOCK;
 
 std::string describe_failure(const std::filesystem::path& dir, int error) {
   const std::string cause =
@@ -27,7 +30,18 @@ std::string describe_failure(const std::filesystem::path& dir, int error) {
 RotatingFile::RotatingFile(int pid) : stem_(new_file_stem(pid)) {}
 
 std::string_view RotatingFile::append(std::string_view lines, std::string_view heading, const Options& options) {
-  const Unobtrusive guard;
+  const ErrnoKept errno_kept;
+  int error = 0;
+  try {
+    base::on_file_thread([&] { error = append_all(lines, heading, options); });
+  } catch (const std::system_error& failure) {
+    error = failure.code().value();
+  }
+  if (error != 0 && !std::exchange(told_user_, true)) tell_user(describe_failure(options.dir, error));
+  return lines;
+}
+
+int RotatingFile::append_all(std::string_view& lines, std::string_view heading, const Options& options) {
   expire(options);  // first, since it may make room
   int error = 0;
   while (!lines.empty() && error == 0) {
@@ -38,8 +52,7 @@ std::string_view RotatingFile::append(std::string_view lines, std::string_view h
     }
     continuing_ = true;
   }
-  if (error != 0 && !std::exchange(told_user_, true)) tell_user(describe_failure(options.dir, error));
-  return lines;
+  return error;
 }
 
 int RotatingFile::append_some(std::string_view& lines, std::string_view heading, const Options& options) {
@@ -57,14 +70,11 @@ int RotatingFile::append_some(std::string_view& lines, std::string_view heading,
 }
 
 int RotatingFile::start_part(const Options& options) {
-  std::error_code error;
-  std::filesystem::create_directories(options.dir, error);
-  if (error) return error.value();
+  if (const int error = make_directory(options.dir)) return error;
   std::filesystem::path part = options.dir / file_name(stem_, next_part_);
-  const int descriptor = open(part.c_str(), open_flags | O_CREAT | O_EXCL, 0644);
-  if (descriptor >= 0 || errno == EEXIST) ++next_part_;
-  if (descriptor < 0) return errno;
-  close(descriptor);
+  const base::File file(part, open_flags | O_CREAT | O_EXCL, 0600);
+  if (file || errno == EEXIST) ++next_part_;
+  if (!file) return errno;
   parts_.push_back(std::move(part));
   dir_ = options.dir;
   size_ = 0;
@@ -73,14 +83,13 @@ int RotatingFile::start_part(const Options& options) {
 }
 
 int RotatingFile::write_to_part(std::string_view bytes) {
-  const int descriptor = open(parts_.back().c_str(), open_flags);
-  if (descriptor < 0) return errno;
-  const off_t before = lseek(descriptor, 0, SEEK_END);
-  const int error = write_all(descriptor, bytes);
+  const base::File file(parts_.back(), open_flags);
+  if (!file) return errno;
+  const off_t before = file.status().st_size;
+  const int error = file.write(bytes) ? 0 : errno;
   // Half a line would spoil the next record too. If it cannot be taken back, the next goes to a new part.
-  if (error != 0 && ftruncate(descriptor, before) != 0) dir_.clear();
+  if (error != 0 && !file.truncate(before)) dir_.clear();
   if (error == 0) size_ = static_cast<std::uint64_t>(before) + bytes.size();
-  close(descriptor);
   return error;
 }
 

@@ -1,5 +1,5 @@
 // One process's numbered parts on disk. Not thread-safe.
-// No descriptor outlives a call: programs close all descriptors, and then reuse the numbers.
+// The files are their owner's alone. They are opened on a file thread, and no descriptor outlives a call.
 #pragma once
 
 #include <deque>
@@ -17,7 +17,8 @@ class RotatingFile {
   std::string_view append(std::string_view lines, std::string_view heading, const Options& options);
 
  private:
-  // These return 0 or an errno.
+  // These run on a file thread, and return 0 or an errno.
+  int append_all(std::string_view& lines, std::string_view heading, const Options& options);
   int append_some(std::string_view& lines, std::string_view heading, const Options& options);
   int start_part(const Options& options);
   int write_to_part(std::string_view bytes);

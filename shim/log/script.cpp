@@ -79,4 +79,8 @@ std::string script_of(std::string_view program, std::span<const std::string> arg
   return {};
 }
 
+std::string program_of(std::span<const std::string> command) {
+  return command.empty() ? "" : command.front().substr(0, command.front().find_first_of(" \t\r\n"));
+}
+
 }  // namespace cugate::log

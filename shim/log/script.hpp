@@ -11,4 +11,7 @@ namespace cugate::log {
 // no known interpreter, or runs code from its command line or standard input: those, like arguments, can hold secrets.
 std::string script_of(std::string_view program, std::span<const std::string> arguments);
 
+// What may be logged of a command: its program, up to a space, after which somebody may have written arguments.
+std::string program_of(std::span<const std::string> command);
+
 }  // namespace cugate::log

@@ -8,6 +8,10 @@
 #include <system_error>
 #include <thread>
 
+#include "shim/base/account.hpp"
+#include "shim/base/descriptor_table.hpp"
+#include "shim/base/event.hpp"
+#include "shim/log/script.hpp"
 #include "shim/memory/errand.hpp"
 #include "shim/memory/evictors.hpp"
 
@@ -17,10 +21,22 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr std::string_view prefix = "CUGATE_EVICT_";
+// A privileged program's environment is its caller's, who must not choose what runs with those privileges.
+constexpr const char* system_directories[] = {"/usr/local/bin", "/usr/bin", "/bin"};
+
+std::string in_system_directories(const std::string& program) {
+  if (program.find('/') != std::string::npos) return program;
+  std::string path;
+  for (const char* directory : system_directories) {
+    if (path = std::string(directory).append("/").append(program); access(path.c_str(), F_OK) == 0) break;
+  }
+  return path;
+}
 
 std::vector<std::string> environment_for(const Eviction& eviction) {
   std::vector<std::string> variables;
-  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
+  const bool trusted = !base::is_privileged();
+  for (char** entry = environ; trusted && entry != nullptr && *entry != nullptr; ++entry) {
     if (!std::string_view(*entry).starts_with(prefix)) variables.emplace_back(*entry);
   }
   const auto add = [&](const char* name, const std::string& value) {
@@ -42,16 +58,14 @@ std::vector<char*> pointers_to(std::vector<std::string>& words) {
   return pointers;
 }
 
-// In a process group of its own, with the program's stderr and none of its other descriptors. Returns an errno.
-int spawn(pid_t& pid, std::vector<std::string> command, std::vector<std::string> environment) {
-  const std::vector<char*> arguments = pointers_to(command), variables = pointers_to(environment);
+// In a process group of its own. Of this thread's descriptors it replaces 0 and 1, and inherits the rest. Returns an
+// errno.
+int spawn_here(pid_t& pid, char* const* arguments, char* const* variables) {
   posix_spawn_file_actions_t files;
   posix_spawn_file_actions_init(&files);
   posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
   posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
-#if __GLIBC_PREREQ(2, 34)
-  posix_spawn_file_actions_addclosefrom_np(&files, STDERR_FILENO + 1);
-#endif
+  if (!log::has_stderr()) posix_spawn_file_actions_addopen(&files, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
   sigset_t signals;
@@ -60,9 +74,28 @@ int spawn(pid_t& pid, std::vector<std::string> command, std::vector<std::string>
   sigfillset(&signals);
   posix_spawnattr_setsigdefault(&attributes, &signals);
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
-  const int error = posix_spawnp(&pid, arguments[0], &files, &attributes, arguments.data(), variables.data());
+  const int error = posix_spawnp(&pid, arguments[0], &files, &attributes, arguments, variables);
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&files);
+  return error;
+}
+
+// From a thread that has only the program's standard streams, since posix_spawn can close the rest only from
+// glibc 2.34.
+int spawn(pid_t& pid, std::vector<std::string> command, std::vector<std::string> environment) {
+  if (base::is_privileged()) command.at(0) = in_system_directories(command.at(0));
+  const std::vector<char*> arguments = pointers_to(command), variables = pointers_to(environment);
+  int error = 0;
+  base::Event done;
+  try {
+    base::start_with_private_table("cugate-spawn", STDERR_FILENO + 1, [&](int refusal) {
+      error = refusal != 0 ? refusal : spawn_here(pid, arguments.data(), variables.data());
+      done.set();
+    });
+  } catch (const std::system_error& failure) {
+    return failure.code().value();
+  }
+  done.wait();
   return error;
 }
 
@@ -79,7 +112,7 @@ std::optional<int> wait_until(pid_t pid, Time deadline) {
 }  // namespace
 
 bool run_command(const Eviction& eviction, const std::vector<std::string>& command) {
-  const std::string name = "evict_command " + command.at(0);
+  const std::string name = "evict_command " + log::program_of(command);
   pid_t pid = 0;
   if (const int error = spawn(pid, command, environment_for(eviction))) {
     eviction.complaints.add(name + " could not start: " + std::generic_category().message(error));

@@ -55,6 +55,7 @@ void Gpu::start(memory::spill::Spill* spill) {
     if (spill != nullptr) spill->join(memory_);
     memory_.start();
     log_joining();
+    mention_other_layout();
   } catch (const std::exception&) {
     gate_.leave();
     throw;
@@ -76,6 +77,15 @@ void Gpu::log_joining() const {
                                 .time("max_wait_us", rules.max_wait.load())
                                 .number("threshold", rules.threshold.load())
                                 .number("target", rules.target.load()));
+}
+
+void Gpu::mention_other_layout() const {
+  const auto other = board::other_layout_in_use(seat().board().path());
+  if (!other) return;
+  const std::string message = "programs under another version of cugate use " + other->string() +
+                              "; they and this one do not take turns, or share memory, until they are restarted";
+  common_.log.warn(message);
+  if (!common_.told_of_other_layout.exchange(true)) log::tell_user(message);
 }
 
 void Gpu::configure(const SharedSettings& settings) {

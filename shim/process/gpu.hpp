@@ -22,6 +22,7 @@ struct Common {
   const contexts::LiveGraphs& live_graphs;
   memory::LaunchHold& launch_hold;
   memory::Blocks& blocks;
+  mutable std::atomic<bool> told_of_other_layout{false};
 };
 
 class Gpu {
@@ -46,6 +47,7 @@ class Gpu {
   void prepare(board::Seat& seat, bool first);
   void describe_process(board::Tenancy& tenancy, const config::Settings& settings) const;
   void log_joining() const;
+  void mention_other_layout() const;
 
   const Common& common_;
   const driver::Device device_;

@@ -6,6 +6,7 @@
 #include <cstdlib>
 
 #include "config/text.hpp"
+#include "shim/base/file_thread.hpp"
 #include "shim/process/process.hpp"
 
 namespace cugate::process {
@@ -21,7 +22,7 @@ std::atomic<bool> handlers_installed{false};
 thread_local bool starting_here = false;
 
 bool is_on(const char* variable) {
-  const char* value = std::getenv(variable);
+  const char* value = secure_getenv(variable);
   return value != nullptr && config::means_on(value);
 }
 
@@ -56,6 +57,7 @@ CUresult create_process() noexcept {
       pthread_atfork(nullptr, nullptr, in_forked_child);
       std::atexit(at_exit);
     }
+    base::keep_file_threads();
     // The one leak: threads and late destructors use the process until the kernel ends it.
     auto* process = new Process();
     process->start();

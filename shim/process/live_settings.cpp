@@ -2,7 +2,13 @@
 
 #include <algorithm>
 #include <cmath>
+#include <exception>
 #include <utility>
+
+#include "config/text.hpp"
+#include "shim/base/event.hpp"
+#include "shim/contexts/thread.hpp"
+#include "shim/log/script.hpp"
 
 namespace cugate::process {
 namespace {
@@ -22,37 +28,72 @@ std::vector<config::Entry> changes(const config::Settings& before, const config:
   return changed;
 }
 
+// As TOML. Arguments can hold secrets.
+std::string without_arguments(const std::vector<std::string>& command) {
+  const std::string program = log::program_of(command);
+  return '[' + config::toml_string(program) + (command == std::vector{program} ? "]" : R"(, "..."])");
+}
+
 }  // namespace
 
-// The files are not known until they are loaded, so the first reload always looks at them again.
-LiveSettings::LiveSettings()
-    : sources_(config::Sources::of_this_process()),
-      loaded_(config::load(sources_)),
+std::pair<config::Sources, config::Settings> load_settings() {
+  // Long enough for an automounter. The program may need nothing from that disk, so it must not wait for ever.
+  constexpr std::chrono::seconds patience(10);
+  struct Load {
+    config::Sources sources = config::Sources::of_this_process();
+    config::Settings settings;
+    std::exception_ptr failure;
+    base::Event done;
+  };
+  const auto load = std::make_shared<Load>();
+  contexts::start_thread("cugate-config", [load] {
+    try {
+      load->settings = config::load(load->sources);
+    } catch (const std::exception&) {
+      load->failure = std::current_exception();
+    }
+    load->done.set();
+  });
+  if (!load->done.wait_for(patience)) {
+    throw config::Error("the disk under " + config::printable(config::user_file(load->sources).string()) + " or " +
+                        load->sources.system_file.string() + " has not answered for " +
+                        std::to_string(patience.count()) + " s; set CUGATE_CONFIG to a file on a disk that works");
+  }
+  if (load->failure) std::rethrow_exception(load->failure);
+  return {std::move(load->sources), std::move(load->settings)};
+}
+
+// The files are not known until they are loaded, so the first look for an edit always reads them again.
+LiveSettings::LiveSettings(std::pair<config::Sources, config::Settings> first)
+    : sources_(std::move(first.first)),
+      loaded_(std::move(first.second)),
       current_(std::make_shared<config::Settings>(loaded_)) {}
 
-bool LiveSettings::reload(log::Log& log) {
+std::optional<config::Settings> LiveSettings::read_edit(log::Log& log) {
   // A file must look the same twice running, or an editor's half-written one would be taken up.
   const config::Fingerprint files = config::fingerprint(loaded_.files);
-  if (std::exchange(seen_files_, files) != files || files == loaded_files_) return false;
+  if (std::exchange(seen_files_, files) != files || files == loaded_files_) return std::nullopt;
   loaded_files_ = files;
   try {
-    config::Settings fresh = config::load(sources_);
-    const config::ProcessSettings& old = loaded_.process;
-    if (fresh.process.evict_plugins != old.evict_plugins || fresh.process.trace != old.trace ||
-        fresh.process.spills() != old.spills()) {
-      log.warn("spill, evict_plugins and trace are fixed at start: restart the program to change them");
-      if (fresh.process.spills() != old.spills()) fresh.process.evict = old.evict;
-      fresh.process.evict_plugins = old.evict_plugins;
-      fresh.process.trace = old.trace;
-    }
-    loaded_ = std::move(fresh);
-  } catch (const config::Error& error) {
+    return config::load(sources_);
+  } catch (const std::runtime_error& error) {
     log.write("config", log::Fields().text("message", "keeping the last good settings").text("error", error.what()),
               log::Level::warning);
-    return false;
+    return std::nullopt;
   }
+}
+
+void LiveSettings::take_edit(config::Settings fresh, log::Log& log) {
+  const config::ProcessSettings& old = loaded_.process;
+  if (fresh.process.evict_plugins != old.evict_plugins || fresh.process.trace != old.trace ||
+      fresh.process.spills() != old.spills()) {
+    log.warn("spill, evict_plugins and trace are fixed at start: restart the program to change them");
+    if (fresh.process.spills() != old.spills()) fresh.process.evict = old.evict;
+    fresh.process.evict_plugins = old.evict_plugins;
+    fresh.process.trace = old.trace;
+  }
+  loaded_ = std::move(fresh);
   combine(log, "took up an edited config");
-  return true;
 }
 
 void LiveSettings::take_overrides(const Overrides& overrides, log::Log& log) {
@@ -92,7 +133,7 @@ void LiveSettings::combine(log::Log& log, std::string_view message) {
   }
   const std::vector<config::Entry> changed = changes(*current_, *settings);
   if (!changed.empty())
-    log.write("config", log::Fields().text("message", message).object("changed", settings_fields(changed)));
+    log.write("config", log::Fields().text("message", message).object("changed", settings_fields(changed, *settings)));
   current_ = std::move(settings);
 }
 
@@ -111,10 +152,12 @@ void write_overrides(Overrides& overrides, const config::Settings& settings) {
   }
 }
 
-log::Fields settings_fields(const std::vector<config::Entry>& entries) {
+log::Fields settings_fields(const std::vector<config::Entry>& entries, const config::Settings& settings) {
   log::Fields fields;
   for (const config::Entry& entry : entries) {
-    fields.object(entry.key, log::Fields().text("value", entry.value).text("from", entry.origin.where));
+    const bool is_command = entry.key.ends_with("evict_command") && !entry.value.empty();
+    const std::string value = is_command ? without_arguments(settings.process.evict_command) : entry.value;
+    fields.object(entry.key, log::Fields().text("value", value).text("from", entry.origin.where));
   }
   return fields;
 }

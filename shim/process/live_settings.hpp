@@ -1,7 +1,10 @@
-// The settings in force as they change: the files and the environment, with `cugate set` on top. One thread.
+// The settings in force as they change: the files and the environment, with `cugate set` on top.
+// One thread calls read_edit(), which may wait for a disk, and needs no lock. All else is called under one lock.
 #pragma once
 
 #include <memory>
+#include <optional>
+#include <utility>
 
 #include "config/files.hpp"
 #include "config/load.hpp"
@@ -12,18 +15,24 @@ namespace cugate::process {
 
 using SharedSettings = std::shared_ptr<const config::Settings>;
 
+// Reads this process's config for the first time. Throws config::Error, also if the disk does not answer in time.
+std::pair<config::Sources, config::Settings> load_settings();
+
 class LiveSettings {
  public:
   // Throws config::Error.
-  LiveSettings();
+  LiveSettings() : LiveSettings(load_settings()) {}
 
   const SharedSettings& get() const { return current_; }
 
-  // Each logs what changed. reload() returns whether anything may have; a bad edit keeps the last good settings.
-  bool reload(log::Log& log);
+  // The files' new settings, if they were edited. A bad edit is logged, and gives nothing.
+  std::optional<config::Settings> read_edit(log::Log& log);
+  // Each logs what changed. take_edit() is for the thread that read the edit.
+  void take_edit(config::Settings fresh, log::Log& log);
   void take_overrides(const board::Overrides& overrides, log::Log& log);
 
  private:
+  explicit LiveSettings(std::pair<config::Sources, config::Settings> first);
   void combine(log::Log& log, std::string_view message);
 
   const config::Sources sources_;
@@ -39,6 +48,6 @@ class LiveSettings {
 void write_overrides(board::Overrides& overrides, const config::Settings& settings);
 
 // {KEY: {value, from}}.
-log::Fields settings_fields(const std::vector<config::Entry>& entries);
+log::Fields settings_fields(const std::vector<config::Entry>& entries, const config::Settings& settings);
 
 }  // namespace cugate::process

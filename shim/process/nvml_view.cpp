@@ -10,11 +10,18 @@ namespace {
 
 using memory::Size;
 
-// Read once and leaked. Racing threads may each read it, since a lock would not survive a fork.
+// Read once and leaked. Racing threads may each read it, since a lock would not survive a fork. Null after a failure,
+// which is reported once: a disk that hangs must not hold up every call.
 const config::Settings* settings_before_start() {
   static constinit std::atomic<const config::Settings*> known{nullptr};
-  if (is_disabled()) return nullptr;
-  if (known.load() == nullptr) known = new config::Settings(config::load(config::Sources::of_this_process()));
+  static constinit std::atomic<bool> failed{false};
+  if (is_disabled() || failed.load()) return nullptr;
+  try {
+    if (known.load() == nullptr) known = new config::Settings(load_settings().second);
+  } catch (const config::Error&) {
+    failed = true;
+    throw;
+  }
   return known.load();
 }
 

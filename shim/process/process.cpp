@@ -1,12 +1,16 @@
 #include "shim/process/process.hpp"
 
+#include <sys/random.h>
+#include <unistd.h>
+
 #include <cstdlib>
-#include <random>
+#include <tuple>
 
 #include "shim/contexts/thread.hpp"
 #include "shim/memory/registry.hpp"
 #include "shim/memory/spill/spill.hpp"
 #include "shim/memory/unasked.hpp"
+#include "shim/process/lifetime.hpp"
 
 namespace cugate::process {
 namespace {
@@ -16,9 +20,14 @@ log::Options log_options(const config::LogSettings& settings) {
   return {.dir = settings.dir, .level = static_cast<log::Level>(settings.level), .keep = settings.keep};
 }
 
+// How long exit waits for the last records to be made, and then again for them to be written.
+constexpr std::chrono::seconds exit_patience(2);
+
+// Not std::random_device, which may open a file. The first value stands where a sandbox refuses the call.
 std::uint64_t random_key() {
-  std::random_device source;
-  return std::uniform_int_distribution<std::uint64_t>()(source);
+  std::uint64_t key = static_cast<std::uint64_t>(getpid()) << 40 ^ static_cast<std::uint64_t>(board::now().count());
+  std::ignore = getrandom(&key, sizeof key, GRND_NONBLOCK);
+  return key;
 }
 
 }  // namespace
@@ -33,6 +42,9 @@ void Process::start() {
   if (spill_) launch_hold_.divert_always();
   log_attach();
   if (settings_.get()->process.trace) tracer_.start();
+  contexts::start_thread("cugate-log", [this] { write_log(); });
+  contexts::start_thread("cugate-config", [this] { follow_config(); });
+  contexts::start_thread("cugate-exit", [this] { await_exit(); });
   contexts::start_thread("cugate-keeper", [this] { keep_house(); });
   memory::load_plugins(settings()->process.evict_plugins, log_);
 }
@@ -45,7 +57,7 @@ SharedSettings Process::settings() {
 void Process::log_attach() {
   int driver_version = 0;
   driver::cuda().cuDriverGetVersion(&driver_version);
-  const char* ucx = std::getenv("CUGATE_RUN_UCX");
+  const char* ucx = secure_getenv("CUGATE_RUN_UCX");
   log_.write("attach", log::Fields()
                            .text("program", log_.identity().program)
                            .text("script", log_.identity().script)
@@ -54,28 +66,32 @@ void Process::log_attach() {
                            .text("profile", settings_.get()->profile)
                            .text("board_dir", common_.board_dir.native())
                            .text("ucx", ucx != nullptr ? ucx : "")
-                           .object("settings", settings_fields(describe(*settings_.get()))));
+                           .object("settings", settings_fields(describe(*settings_.get()), *settings_.get())));
 }
 
 Gpu* Process::gpu(CUdevice device) {
   if (device < 0 || static_cast<std::size_t>(device) >= devices_.size()) return nullptr;
   Device& entry = devices_[device];
   if (Gpu* joined = entry.gpu.load()) return joined;
-  int count = 0;
-  if (driver::cuda().cuDeviceGetCount(&count) != CUDA_SUCCESS || device >= count) return nullptr;
-
-  const std::lock_guard lock(mutex_);
-  if (entry.gpu.load() == nullptr && entry.failure.empty() && !finished_) {
-    try {
-      entry.owned = std::make_unique<Gpu>(device, common_, settings_.get());
-      entry.owned->start(spill_.get());
-      entry.gpu = entry.owned.get();
-    } catch (const std::exception& error) {
-      entry.failure = error.what();
-    }
-  }
-  if (!entry.failure.empty()) throw Unmanaged(entry.failure);
+  if (!entry.failed.load()) join(entry, device);
+  if (entry.failed.load() && entry.strict) throw Unmanaged(entry.failure);
   return entry.gpu.load();
+}
+
+void Process::join(Device& entry, CUdevice device) {
+  int count = 0;
+  if (driver::cuda().cuDeviceGetCount(&count) != CUDA_SUCCESS || device >= count) return;
+  const std::lock_guard lock(mutex_);
+  if (entry.gpu.load() != nullptr || entry.failed.load() || finished_) return;
+  try {
+    entry.owned = std::make_unique<Gpu>(device, common_, settings_.get());
+    entry.owned->start(spill_.get());
+    entry.gpu = entry.owned.get();
+  } catch (const std::exception& error) {
+    entry.failure = error.what();
+    entry.strict = report_failure(entry.failure) != CUDA_SUCCESS;
+    entry.failed = true;
+  }
 }
 
 Gpu* Process::joined(CUdevice device) const {
@@ -129,15 +145,36 @@ void Process::forget_stream(CUstream stream) {
 
 void Process::keep_house() {
   for (unsigned round = 1;; ++round) {
-    log_.flush();
+    if (log_.pending()) log_wanted_.set();
     gate::doze(memory::Manager::glance_interval());
     each_gpu([](Gpu& gpu) { gpu.memory().glance(); });
     const std::lock_guard lock(mutex_);
     if (finished_) continue;
-    if (settings_.reload(log_)) apply_settings();
     take_up_overrides();
     each_gpu([](Gpu& gpu) { gpu.sampler().sample(false); });
     if (round % 4 == 0) priorities_.log_sums();
+  }
+}
+
+void Process::write_log() {
+  for (;;) {
+    log_wanted_.wait();
+    const bool last = last_log_wanted_.load();
+    log_.flush();
+    if (last) last_log_written_.set();
+  }
+}
+
+void Process::follow_config() {
+  for (;;) {
+    gate::doze(std::chrono::milliseconds(250));
+    std::optional<config::Settings> edited = settings_.read_edit(log_);
+    if (!edited) continue;
+    const std::lock_guard lock(mutex_);
+    if (finished_) continue;
+    settings_.take_edit(std::move(*edited), log_);
+    apply_settings();
+    log_wanted_.set();
   }
 }
 
@@ -159,20 +196,25 @@ void Process::apply_settings() {
 }
 
 void Process::finish() noexcept {
-  try {
-    {
-      const std::lock_guard lock(mutex_);
-      finished_ = true;
-      each_gpu([](Gpu& gpu) { gpu.finish(); });
-    }
-    memory::Unasked::close();
-    contexts_.close();
-    priorities_.log_sums();
-    log_detach();
-    log_.flush();
-  } catch (const std::exception& error) {
-    log::tell_user(error.what());
+  exit_begun_.set();
+  if (!summed_up_.wait_for(exit_patience)) each_gpu([](Gpu& gpu) { gpu.gate().leave(); });
+  memory::Unasked::close();
+  contexts_.close();
+  last_log_wanted_ = true;
+  log_wanted_.set();
+  last_log_written_.wait_for(exit_patience);
+}
+
+void Process::await_exit() {
+  exit_begun_.wait();
+  {
+    const std::lock_guard lock(mutex_);
+    finished_ = true;
+    each_gpu([](Gpu& gpu) { gpu.finish(); });
   }
+  priorities_.log_sums();
+  log_detach();
+  summed_up_.set();
 }
 
 void Process::log_detach() {

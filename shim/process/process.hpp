@@ -1,6 +1,7 @@
 // cugate inside one process: owns one of each part, and a Gpu for each device in use. Thread-safe. Never destroyed.
 #pragma once
 
+#include "shim/base/event.hpp"
 #include "shim/contexts/captures.hpp"
 #include "shim/gate/launch.hpp"
 #include "shim/graphs/graphs.hpp"
@@ -11,7 +12,7 @@
 
 namespace cugate::process {
 
-// The GPU cannot be managed. The user has been told, or is about to be.
+// The GPU cannot be managed, and CUGATE_STRICT is set.
 struct Unmanaged : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
@@ -21,7 +22,8 @@ class Process {
   // Reads the config. Throws.
   Process();
   void start();
-  // At exit. Late CUDA calls still work, without a permit.
+  // At exit. Late CUDA calls still work, without a permit. The exiting thread may hold any lock, and a disk may hang,
+  // so other threads do the work, and this waits a bounded time for them.
   void finish() noexcept;
 
   log::Log& log() { return log_; }
@@ -37,14 +39,14 @@ class Process {
   memory::spill::Spill* spill() { return spill_.get(); }
   SharedSettings settings();
 
-  // Joins the device's board on first use. Null if there is no such device. Throws Unmanaged.
+  // Joins the device's board on first use. Null if there is no such device, or the join failed. Throws Unmanaged.
   Gpu* gpu(CUdevice device);
   // Null unless the process is on its board already.
   Gpu* joined(CUdevice device) const;
   Gpu* joined(std::string_view uuid);
-  // The one that an explicit stream belongs to. Null if the driver knows of none. Throws Unmanaged.
+  // The one that an explicit stream belongs to. Null if the driver knows of none, or it is unmanaged. Throws Unmanaged.
   Gpu* gpu_of(CUstream stream);
-  // This thread's lane for an explicit stream. Null where a launch on it must fail. Throws Unmanaged.
+  // This thread's lane for an explicit stream. Null where a launch on it must fail, or is unmanaged. Throws Unmanaged.
   gate::Lane* lane(CUstream stream) {
     gate::Lane* recent = gate::recent_lane(stream);
     return recent != nullptr ? recent : find_lane(stream);
@@ -69,7 +71,9 @@ class Process {
     std::atomic<Gpu*> gpu{nullptr};
     std::atomic<CUcontext> primary{nullptr};
     std::unique_ptr<Gpu> owned;
+    std::atomic<bool> failed{false};  // set once, after the two below, which never change again
     std::string failure;
+    bool strict = false;
   };
 
   template <class Visit>
@@ -79,7 +83,12 @@ class Process {
     }
   }
   gate::Lane* find_lane(CUstream stream);
+  void join(Device& entry, CUdevice device);
+  // Each is a thread. Only the last two touch a disk, and they hold no lock of this class meanwhile.
   [[noreturn]] void keep_house();
+  void await_exit();
+  [[noreturn]] void write_log();
+  [[noreturn]] void follow_config();
   void take_up_overrides();
   void apply_settings();
   void log_attach();
@@ -100,6 +109,8 @@ class Process {
   const Common common_;
   std::array<Device, most_devices> devices_;
   bool finished_ = false;
+  base::Event exit_begun_, summed_up_, log_wanted_, last_log_written_;
+  std::atomic<bool> last_log_wanted_{false};  // set after the last record is queued, and read before the flush
 };
 
 }  // namespace cugate::process

@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <utility>
 
+#include "shim/base/hook_scope.hpp"
 #include "shim/contexts/kernel_name.hpp"
 #include "shim/contexts/thread.hpp"
 #include "shim/driver/cuda.hpp"
@@ -71,8 +72,8 @@ void Tracer::run() {
   bool last = false;
   for (auto interval = first_interval; !last; interval = std::min(2 * interval, longest_interval)) {
     std::unique_lock lock(mutex_);
-    changed_.wait_for(lock, interval, [&] { return stage_ != Stage::running || tenure_ == Tenure::leaving; });
-    last = stage_ != Stage::running;
+    changed_.wait_for(lock, interval, [&] { return finishing_.load() || tenure_ == Tenure::leaving; });
+    last = finishing_.load();
     const Tenure tenure = tenure_;
     lock.unlock();
     if (recorder_ && tenure != Tenure::left) recorder_->collect(last || tenure == Tenure::leaving);
@@ -83,16 +84,14 @@ void Tracer::run() {
     }
     write();
   }
-  const std::lock_guard lock(mutex_);
-  stage_ = Stage::finished;
-  changed_.notify_all();
+  finished_.set();
 }
 
 void Tracer::give_way(const char* call) noexcept {
   try {
     const std::lock_guard only_one(giving_way_);
     std::unique_lock lock(mutex_);
-    if (!recorder_ || tenure_ != Tenure::held || stage_ != Stage::running) return;
+    if (!recorder_ || tenure_ != Tenure::held || finishing_.load()) return;
     lock.unlock();
     recorder_->cupti().stop_recording();
     lock.lock();
@@ -129,11 +128,14 @@ void Tracer::write() {
 
 // CUPTI is only ever flushed on the tracer's thread, so exit can give up on it.
 void Tracer::finish() {
-  std::unique_lock lock(mutex_);
-  stage_ = Stage::finishing;
+  finishing_ = true;
+  // Passing through the lock keeps the wake-up from being missed. A signal handler's exit must do without.
+  const bool interrupted = base::HookScope::is_open();
+  if (!interrupted) {
+    const std::lock_guard lock(mutex_);
+  }
   changed_.notify_all();
-  if (changed_.wait_for(lock, exit_patience, [&] { return stage_ == Stage::finished; })) return;
-  lock.unlock();
+  if (finished_.wait_for(exit_patience) || interrupted) return;
   write();
   log_.warn("the last kernels are missing from the trace: CUPTI did not hand them over at exit");
 }

@@ -9,6 +9,7 @@
 #include <memory>
 #include <mutex>
 
+#include "shim/base/event.hpp"
 #include "shim/driver/declarations.hpp"
 #include "shim/log/log.hpp"
 #include "shim/trace/shape.hpp"
@@ -39,7 +40,6 @@ class Tracer {
 
  private:
   using Clock = std::chrono::steady_clock;
-  enum class Stage { running, finishing, finished };
   // Whether CUPTI is cugate's to call.
   enum class Tenure { held, leaving, left };
 
@@ -62,10 +62,12 @@ class Tracer {
   std::atomic<bool> started_{false};
   int pid_ = 0;
 
+  std::atomic<bool> finishing_{false};  // not under the mutex, which the exiting thread may hold already
+  base::Event finished_;
+
   std::mutex giving_way_;  // before mutex_; a second profiler waits here until CUPTI is free
   std::mutex mutex_;
   std::condition_variable changed_;
-  Stage stage_ = Stage::running;
   Tenure tenure_ = Tenure::held;
   Clock::time_point written_at_;
   std::map<Failure, std::uint64_t> failures_;

@@ -4,7 +4,7 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 include_directories(SYSTEM ${CUDAToolkit_INCLUDE_DIRS})
 link_libraries(${CMAKE_DL_LIBS})
 
-foreach(name linked early_and_late cancelled)
+foreach(name linked early_and_late cancelled interrupted)
   add_executable(${name} programs/${name}.c)
   target_link_libraries(${name} PRIVATE sim_cuda Threads::Threads)
 endforeach()
@@ -55,6 +55,8 @@ add_library(tripwire SHARED programs/tripwire.c)
 add_executable(referee programs/referee.cpp)
 target_link_libraries(referee PRIVATE cugate_board)
 target_compile_options(referee PRIVATE -O0)
+
+add_executable(refusing programs/refusing.c)
 
 foreach(runtime cudart cudart_static)
   add_executable(with_${runtime} programs/runtime.c)

@@ -9,7 +9,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 LAYERS = [
-    ["shim/arch"],
+    ["shim/arch", "shim/base"],
     ["config", "shim/board", "shim/log", "shim/driver", "shim/include"],
     ["shim/contexts"],
     ["shim/gate", "shim/streams", "shim/trace"],

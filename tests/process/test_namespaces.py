@@ -127,7 +127,7 @@ def test_a_user_who_may_not_write_the_board_runs_unmanaged(world, commons):
     commons(ALICE)
     outsider = commons(BOB, groups=(), CUGATE_STRICT=None)
     outsider("spin 10 1", "sync")
-    assert re.fullmatch(r"cugate: cannot open .*\.board: Permission denied.*unmanaged\)\n", outsider.errors)
+    assert re.fullmatch(r"cugate: cannot open .*\.board\d+: Permission denied.*unmanaged\)\n", outsider.errors)
 
 
 @pytest.mark.parametrize(

@@ -75,7 +75,7 @@ void follow(Reader& reader, Printer& printer) {
   std::chrono::milliseconds rest = 100ms;
   while (records::now() - write_lag <= reader.filter().until) {
     const records::Problems problems = reader.take_problems();
-    if (problems.skipped > 0) text::say(skipped_note(problems));
+    if (const std::string note = skipped_note(problems); !note.empty()) text::say(note);
     for (const std::string& refusal : problems.refusals) text::say(refusal);
     text::idle(rest);
     const auto start = std::chrono::steady_clock::now();

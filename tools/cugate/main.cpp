@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <memory>
 
+#include "shim/base/file_thread.hpp"
 #include "shim/log/log.hpp"
 #include "tools/cugate/config.hpp"
 #include "tools/cugate/doctor.hpp"
@@ -252,6 +253,7 @@ int fail(const std::exception& error, int status) {
 
 int main(int count, char** words) {
   using namespace cugate::command;
+  cugate::base::open_files_in_place();
   std::setlocale(LC_CTYPE, "C.UTF-8");  // names are UTF-8, whatever the user's locale
   try {
     const int status = dispatch(count, words);

@@ -36,8 +36,9 @@ std::string empty_hint(const records::Reader& reader) {
 }
 
 std::string skipped_note(const records::Problems& problems) {
-  if (problems.skipped == 0) return "";
-  return "skipped " +
+  std::string note = problems.private_files ? "other users' logs are private, and left out; root can read all" : "";
+  if (problems.skipped == 0) return note;
+  return note.append(note.empty() ? "" : "; ") + "skipped " +
          text::counted(static_cast<std::int64_t>(problems.skipped), "torn or foreign line, at ",
                        "torn or foreign lines, the first at ") +
          problems.first_skipped;
@@ -45,7 +46,7 @@ std::string skipped_note(const records::Problems& problems) {
 
 void finish_reading(const records::Reader& reader) {
   text::flush();
-  if (reader.problems().skipped > 0) text::say(skipped_note(reader.problems()));
+  if (const std::string note = skipped_note(reader.problems()); !note.empty()) text::say(note);
   fail_if_any(reader.problems().refusals);
 }
 

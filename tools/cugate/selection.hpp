@@ -16,7 +16,7 @@ records::Reader open_log(const Selection& selection, records::Reader::Mode mode 
 // Why the reader gave no record, and what to try.
 std::string empty_hint(const records::Reader& reader);
 
-// "skipped 2 lines ...", or empty.
+// What was left out without being an error, such as "skipped 2 lines ...", or empty.
 std::string skipped_note(const records::Problems& problems);
 
 // Says on stderr what was skipped, and throws Failure if anything was refused.

@@ -3,19 +3,15 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
-#include <cstdio>
-#include <memory>
 #include <optional>
+
+#include "shim/base/file.hpp"
 
 namespace cugate::memory::spill {
 namespace {
 
 // After a newline, so that the first line can be searched for like the others.
-std::string text_of(const std::string& path) {
-  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(path.c_str(), "re"), std::fclose);
-  std::array<char, 8192> bytes{};
-  return '\n' + std::string(bytes.data(), file ? std::fread(bytes.data(), 1, bytes.size(), file.get()) : 0);
-}
+std::string text_of(const std::string& path) { return '\n' + base::read_text(path); }
 
 std::optional<Size> number_after(const std::string& text, const std::string& key) {
   const std::size_t found = text.find('\n' + key);

@@ -70,7 +70,7 @@ TEST_CASE("the file takes its directory's permissions, whatever the umask") {
 TEST_CASE("a foreign, newer or short file is refused by name") {
   Scratch scratch;
   scratch.join().header().version = 9;
-  CHECK(refusal(scratch).find("layout 9") != std::string::npos);
+  CHECK(refusal(scratch).find("not a cugate board of layout") != std::string::npos);
   scratch.seats.back().header().version = layout_version;
   scratch.seats.clear();
   fs::resize_file(scratch.path(), 4096);

@@ -1,6 +1,10 @@
 #include "tools/cugate/records/reader.hpp"
 
+#include <sys/stat.h>
+#include <unistd.h>
+
 #include <algorithm>
+#include <cerrno>
 #include <cstring>
 #include <utility>
 
@@ -21,6 +25,12 @@ std::string stem_of(const fs::path& path) {
   const fs::path name = path.stem();
   const bool numbered = name.extension().native().find_first_not_of(".0123456789") == std::string::npos;
   return numbered ? name.stem() : name;
+}
+
+bool is_another_users(const fs::path& path) {
+  struct stat status {};
+  return access(path.c_str(), R_OK) != 0 && errno == EACCES && stat(path.c_str(), &status) == 0 &&
+         status.st_uid != geteuid();
 }
 
 }  // namespace
@@ -53,8 +63,14 @@ void Reader::refresh() {
 void Reader::take_up(const fs::path& path, std::uint64_t size, std::size_t rank) {
   const auto unread = [&] { return File{Part(path, mode_ == Mode::follow)}; };
   auto known = files_.find(path.native());
-  if (known == files_.end()) known = files_.emplace(path, unread()).first;
+  if (known == files_.end()) {
+    known = files_.emplace(path, unread()).first;
+    known->second.is_private = is_another_users(path);
+    if (known->second.is_private && !std::exchange(met_private_, true)) problems_.private_files = true;
+  }
   File& file = known->second;
+  file.listing = listings_;
+  if (file.is_private) return;
   if (!file.queued && size < file.part.lines().offset()) file = unread();  // someone emptied it
   file.listing = listings_;
   total_bytes_ += size;

@@ -41,7 +41,8 @@ class Reader {
     std::uint64_t size = 0;  // when last listed
     std::uint64_t listing = 0;
     bool queued = false;
-    int pid = -1;  // of its last record
+    bool is_private = false;  // another user's
+    int pid = -1;             // of its last record
     std::size_t process = 0;
   };
   struct Turn {
@@ -67,6 +68,7 @@ class Reader {
   std::optional<Turn> given_;  // its record is with the caller
   std::uint64_t listings_ = 0;
   std::uint64_t total_bytes_ = 0;
+  bool met_private_ = false;
 };
 
 }  // namespace cugate::records
