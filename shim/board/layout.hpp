@@ -69,8 +69,8 @@ struct Scheduling {
   Shared<Strangers> strangers;       // these two hold for a moment after `surveyed_at`
   Shared<std::uint8_t> display;
   Shared<Time> surveyed_at;
-  Shared<Time> next_survey_at;    // whoever moves this on by CAS asks NVML
-  Shared<Time> stranger_seen_at;  // when one was last found busy
+  Shared<Time> next_survey_at;  // whoever moves this on by CAS asks NVML
+  Shared<Time> busy_until;      // how long strangers still count as busy
 };
 
 struct Header {
@@ -106,11 +106,13 @@ struct Demand {
   Shared<std::uint32_t> min_share;  // thousandths
   Shared<Time> lease;    // without it being renewed, the process holds nobody back. Who finds it stopped clears this
   Shared<Time> owed_at;  // when min_share last owed it a turn
+  Shared<Time> long_kernel_at;      // when it last launched a kernel too long for anyone to wait for
   Shared<std::uint32_t> slice_us;   // its compute slice; 0 for libcuda's
   Shared<std::uint8_t> has_slices;  // it has a context whose slices it can set
   Shared<std::uint8_t> owed;        // min_share owes it a turn now
   Shared<std::uint8_t> blocked;     // wants the GPU, but none of its kernels can run
   Shared<std::uint8_t> host_bound;  // it leaves the GPU idle between many small kernels
+  Shared<std::uint8_t> stepwise;    // it waits for the GPU many times in each turn, as a decoder does
   Shared<std::uint8_t> wants;       // has kernels unfinished, or a launch under way
   Shared<Saturates> saturates;
   Shared<std::uint8_t> holds_elsewhere;
@@ -126,7 +128,6 @@ struct PauseWords {
   std::array<Shared<std::uint32_t>, 8> standing;  // the owner's streams: 1 while one stands at a turn point
   std::array<Shared<std::uint32_t>, 8>
       waiting;  // the owner's graphs: 1 while a node waits for something other than the GPU
-  std::array<Shared<std::uint64_t>, 4> probe;  // the result of the owner's slice probe
 };
 
 // Anyone rings; the owner's threads wait.

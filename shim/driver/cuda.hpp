@@ -28,6 +28,7 @@ struct Cuda : GraphCalls, MemoryCalls {
   CUGATE_CALL(cuThreadExchangeStreamCaptureMode);
   CUGATE_CALL(cuStreamCreateWithPriority);
   CUGATE_CALL(cuStreamGetCtx);
+  CUGATE_CALL(cuStreamGetGreenCtx);
   CUGATE_CALL(cuStreamIsCapturing);
   CUGATE_CALL(cuStreamWaitEvent);
   CUGATE_CALL(cuStreamWaitValue32_v2);
@@ -37,6 +38,7 @@ struct Cuda : GraphCalls, MemoryCalls {
   CUGATE_CALL(cuEventRecord);
   CUGATE_CALL(cuEventQuery);
   CUGATE_CALL(cuEventElapsedTime);
+  CUGATE_CALL(cuMemAllocHost_v2);
   CUGATE_CALL(cuMemHostRegister_v2);
   CUGATE_CALL(cuMemHostGetDevicePointer_v2);
   CUGATE_CALL(cuModuleLoadData);

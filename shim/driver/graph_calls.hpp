@@ -13,6 +13,7 @@ struct GraphCalls {
   CUGATE_CALL(cuGraphNodeFindInClone);
   CUGATE_CALL(cuGraphNodeGetType);
   CUGATE_CALL(cuGraphKernelNodeGetAttribute);
+  CUGATE_CALL(cuGraphMemcpyNodeGetParams);
   CUGATE_CALL(cuGraphAddDependencies_v2);
   CUGATE_CALL(cuGraphRemoveDependencies_v2);
   CUGATE_CALL(cuGraphAddBatchMemOpNode);

@@ -7,7 +7,6 @@ namespace cugate::driver {
 
 struct MemoryCalls {
   CUGATE_CALL(cuMemGetInfo_v2);
-  CUGATE_CALL(cuPointerGetAttribute);
   CUGATE_CALL(cuCtxSetCurrent);
   CUGATE_CALL(cuDeviceGetAttribute);
   CUGATE_CALL(cuDeviceGetMemPool);

@@ -16,15 +16,19 @@ void write_demand(board::Demand& demand, const config::ProcessSettings& settings
   demand.job = group != 0 ? group : process_key;
 }
 
-Gate::Gate(board::Member& member, contexts::Contexts& contexts, log::Log& log)
+Gate::Gate(const driver::Device& device, board::Member& member, contexts::Contexts& contexts,
+           driver::ChannelGroups& groups, log::Log& log)
     : arbiter_(member),
       lanes_(*this, contexts),
       pause_words_(log),
-      watcher_(member, arbiter_, permit_, lanes_, tally_, log) {}
+      slices_(
+          device, groups, contexts, arbiter_, [this](int change) { permit_.step_aside(change); }, log),
+      watcher_(member, arbiter_, permit_, lanes_, tally_, pause_words_, slices_, log) {}
 
 void Gate::start() {
   contexts::start_thread("cugate-watcher", [this] { watcher_.run(); });
   contexts::start_thread("cugate-complete", [this] { completion_.run(); });
+  contexts::start_thread("cugate-slices", [this] { slices_.run(); });
 }
 
 void Gate::configure(const config::ProcessSettings& settings) {
@@ -43,11 +47,14 @@ CUdeviceptr Gate::pause_words(Lane& lane) {
   return lane.pace.words;
 }
 
-void Gate::forget_context(CUcontext context) {
+void Gate::forget_context(CUcontext context, bool primary) {
   lanes_.forget_context(context);
-  pause_words_.forget(context);
-  // A stream that died at a turn point never cleared its word.
-  for (auto& word : arbiter_.seat().mine().pause.standing) word = 0;
+  pause_words_.forget(context, primary);
+  slices_.forget_context(context);
+  // A stream that died at a turn point or in a wait never cleared its word.
+  board::PauseWords& words = arbiter_.seat().mine().pause;
+  for (auto& word : words.standing) word = 0;
+  for (auto& word : words.waiting) word = 0;
 }
 
 Duration Gate::idle_for() const noexcept {

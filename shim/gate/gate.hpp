@@ -1,11 +1,15 @@
 // The gate of one GPU in one process. Thread-safe. Its threads never end, so it is never destroyed.
+//
+// It is made of three layers. policy/ decides who runs, and on which time slices. pacing/ makes the GPU obey: it sets
+// the slices, and spaces pause points through queued work. permit/ holds the permit for the process's threads, sees
+// their kernels end, and tells the board what it has seen.
 #pragma once
 
 #include "config/settings.hpp"
-#include "shim/gate/completion.hpp"
-#include "shim/gate/pause_words.hpp"
-#include "shim/gate/thread_cap.hpp"
-#include "shim/gate/watcher.hpp"
+#include "shim/gate/pacing/pause_words.hpp"
+#include "shim/gate/permit/completion.hpp"
+#include "shim/gate/permit/thread_cap.hpp"
+#include "shim/gate/permit/watcher.hpp"
 
 namespace cugate::gate {
 
@@ -14,13 +18,17 @@ void write_demand(board::Demand& demand, const config::ProcessSettings& settings
 
 class Gate {
  public:
-  Gate(board::Member& member, contexts::Contexts& contexts, log::Log& log);
+  Gate(const driver::Device& device, board::Member& member, contexts::Contexts& contexts, driver::ChannelGroups& groups,
+       log::Log& log);
 
-  // Starts the two threads. Throws std::system_error.
+  // Starts its threads. Throws std::system_error.
   void start();
   // After write_demand(), or a change to the board's rules.
   void configure(const config::ProcessSettings& settings);
-  void leave() noexcept { arbiter_.leave(); }
+  void leave() noexcept {
+    arbiter_.leave();
+    slices_.wake();
+  }
 
   Lanes& lanes() { return lanes_; }
   Tally& tally() { return tally_; }
@@ -29,7 +37,10 @@ class Gate {
   Exposure exposure() { return arbiter_.exposure(); }
   // The device address of the pause words in the lane's context, or 0 where there can be no pause points.
   CUdeviceptr pause_words(Lane& lane);
-  void forget_context(CUcontext context);
+  // Before the program can use it.
+  void context_created(CUcontext context) { slices_.context_created(context); }
+  // `primary`: it was this GPU's primary context.
+  void forget_context(CUcontext context, bool primary);
 
   // How long the process has had no kernel unfinished. Zero while it has; may be two ticks late in starting.
   Duration idle_for() const noexcept;
@@ -56,6 +67,8 @@ class Gate {
   ThreadCap thread_cap_{lanes_};
   KernelTimes times_;
   PauseWords pause_words_;
+  std::atomic<Time> last_launch_{};  // relaxed: it only feeds an average
+  SliceSetter slices_;
   Completion completion_{arbiter_, permit_, lanes_, times_, tally_};
   Watcher watcher_;
 };

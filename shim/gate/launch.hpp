@@ -1,4 +1,4 @@
-// One launch's way through the gate. This is the tuned path: where nobody could take the permit away, it costs two
+// One launch's way through the gate. This is the tuned path: for a process alone on its GPU, it costs two
 // atomic additions and one event record, and makes no system call and no allocation.
 #pragma once
 
@@ -21,19 +21,21 @@ class Launch {
   // Whether a launch needs nothing but the permit.
   static bool is_plain(Lane& lane) noexcept { return !lane.gate.exposure().any() && !lane.gate.thread_cap_.is_set(); }
 
-  Launch(Lane& lane, Work work) noexcept : lane_(lane), work_(work) {
-    is_plain(lane) ? lane.gate.permit_.enter() : enter_with_care();
-  }
+  Launch(Lane& lane, Work work) noexcept : lane_(lane), work_(work) { is_plain(lane) ? enter() : enter_with_care(); }
   // Of a kernel, where is_plain().
-  explicit Launch(Lane& lane) noexcept : lane_(lane), work_{Work::Kind::kernel, 0} { lane.gate.permit_.enter(); }
+  explicit Launch(Lane& lane) noexcept : lane_(lane), work_{Work::Kind::kernel, 0} { enter(); }
   Launch(const Launch&) = delete;
 
   [[gnu::always_inline]] ~Launch() {
     CUstream stream = lane_.stream.load();
     if (timed_) lane_.stopwatch.stop(stream);
     // After a failed launch too: its pause point is queued work, and must get its turn.
-    driver::cuda().cuEventRecord(lane_.done, stream);
-    lane_.records.raise();
+    if (marked_) {
+      lane_.markers.after(stream);
+    } else {
+      driver::cuda().cuEventRecord(lane_.done, stream);
+      lane_.records.raise();
+    }
     if (capped_) lane_.gate.thread_cap_.leave();
     lane_.gate.permit_.leave();
   }
@@ -50,14 +52,22 @@ class Launch {
   }
 
  private:
+  void enter() noexcept {
+    lane_.gate.permit_.enter();
+    lane_.gate.lanes_.keep_listed(lane_);
+  }
   void enter_with_care() noexcept;
-  void bound_backlog(GpuTime expected, Exposure exposure, bool can_pause) noexcept;
+  void bound_backlog(GpuTime expected, Exposure exposure) noexcept;
+  bool is_left_to_slices() const noexcept;
+  void note_gap() noexcept;
+  void account(std::uint64_t key, KernelTimes::Estimate estimate) noexcept;
   void insert(Point point) noexcept;
   void give_up_pause_points() noexcept;
 
   Lane& lane_;
   const Work work_;
   bool capped_ = false;
+  bool marked_ = false;
   bool timed_ = false;
   CUresult refusal_ = CUDA_SUCCESS;  // of this launch's pause point
 };

@@ -13,9 +13,10 @@ using driver::cuda;
 
 // Stands in for every node until they are timed, which puts a point before every fourth.
 constexpr GpuTime assumed_duration = gate::Spacing::hurried_stretch / 4;
-// A program that keeps launches queued would never let the timed twin's events be read.
+// A program that keeps launches queued would never let the timed twin's events be read. After this many, an untimed
+// twin stands in until they can.
 constexpr unsigned most_timed_launches = 3;
-constexpr gate::Duration timing_patience = std::chrono::milliseconds(500);
+constexpr unsigned timed_twin = ~0U;  // its key
 // Following an update costs a clone. A program that updates all the time, with the GPU to itself, should not pay that.
 constexpr unsigned most_idle_updates = 8;
 constexpr std::size_t least_free_memory = 512 << 20;
@@ -36,13 +37,20 @@ Executable::Executable(CUgraphExec exec, CUgraph graph, cuuint64_t flags, CUcont
   flags &= CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY;
   if (flags != 0 && std::any_of(nodes.begin(), nodes.end(), may_have_priority)) flags_ = flags;
   shape_ = read_shape(graph, nodes);
-  if (std::none_of(shape_.nodes.begin(), shape_.nodes.end(), [](const Shape::Node& node) { return node.pausable; })) {
+  if (std::none_of(shape_.nodes.begin(), shape_.nodes.end(),
+                   [](const Shape::Node& node) { return node.pausable || node.waits; })) {
     throw std::runtime_error("it has no place for one");
   }
   source_.emplace(graph, nodes);
   for (CUgraphNode node : nodes) numbers_.emplace(node, numbers_.size());
   disabled_.resize(nodes.size());
+  has_waits_ = shape_.has_waits();
   launched_ = make_event(CU_EVENT_DISABLE_TIMING);
+  timed_launched_ = make_event(CU_EVENT_DISABLE_TIMING);
+}
+
+bool Executable::needs_twin(gate::Exposure exposure) const {
+  return exposure.needs_points() || (has_waits_ && exposure.holds_others_back());
 }
 
 template <class Step>
@@ -67,7 +75,7 @@ CUresult Executable::launch(gate::Lane& lane, const std::function<CUresult(CUgra
   const gate::Exposure exposure = gate_.exposure();
   if (lane.context.load() != context_) attempt([&] { drop("it is launched in another context"); });
   Twin* twin = nullptr;
-  if (source_ && exposure.any()) attempt([&] { twin = choose_twin(lane, exposure); });
+  if (source_ && needs_twin(exposure)) attempt([&] { twin = choose_twin(lane, exposure); });
   if (twin != nullptr) {
     if (launch_in_order(lane, twin, call) == CUDA_SUCCESS) return CUDA_SUCCESS;
     attempt([&] { drop("the launch failed"); });
@@ -78,7 +86,7 @@ CUresult Executable::launch(gate::Lane& lane, const std::function<CUresult(CUgra
 CUresult Executable::launch_in_order(gate::Lane& lane, const Twin* twin,
                                      const std::function<CUresult(CUgraphExec)>& call) {
   gate::Work work = whole_work(exec_);
-  if (twin != nullptr) work.kind = gate::Work::Kind::pausable_graph;
+  if (twin != nullptr && twin->recipe().pausable) work.kind = gate::Work::Kind::pausable_graph;
   gate::Launch launch(lane, work);
   // The driver runs the launches of one executable in order, whatever their streams. Twins must keep that promise.
   const unsigned serial = twin != nullptr ? twin->recipe().serial : 0;
@@ -88,43 +96,47 @@ CUresult Executable::launch_in_order(gate::Lane& lane, const Twin* twin,
     cuda().cuEventRecord(launched_.get(), lane.stream.load());
     last_ = serial;
   }
+  if (result == CUDA_SUCCESS && twin != nullptr && twin->recipe().timed) {
+    cuda().cuEventRecord(timed_launched_.get(), lane.stream.load());
+    ++timed_launches_;
+  }
   return result;
 }
 
 Twin* Executable::choose_twin(gate::Lane& lane, gate::Exposure exposure) {
   const CUdeviceptr words = gate_.pause_words(lane);
   if (words == 0) throw std::runtime_error("the driver refuses them");
+  std::erase_if(twins_, [&](const auto& entry) { return entry.second.recipe().words != words; });
   learn_durations();
-  const bool timed = durations_.empty();
-  std::erase_if(twins_, [&](const auto& entry) {
-    return entry.second.recipe().words != words || entry.second.recipe().timed != timed;
-  });
-  if (const auto known = twins_.find(exposure.spacing()); known != twins_.end()) return &known->second;
+  const bool timed = durations_.empty() && exposure.needs_points() && timed_launches_ < most_timed_launches;
+  const unsigned key = timed ? timed_twin : exposure.spacing();
+  if (const auto known = twins_.find(key); known != twins_.end()) return &known->second;
   // A twin takes GPU memory, which a program that has sized itself to the card will want.
   std::size_t free = 0, total = 0;
   if (cuda().cuMemGetInfo_v2(&free, &total) == CUDA_SUCCESS && free < std::min(total / 16, least_free_memory))
     return nullptr;
-  std::erase_if(twins_, [&](const auto& entry) { return entry.second.recipe().serial != twins_made_; });  // two at most
+  // Two at most, beside the timed one.
+  std::erase_if(twins_, [&](const auto& entry) {
+    return entry.first != timed_twin && entry.second.recipe().serial != twins_made_;
+  });
 
-  const Plan points = plan(shape_, timed ? std::vector(shape_.nodes.size(), assumed_duration) : durations_, exposure);
-  const Twin::Recipe recipe{points, ++twins_made_, context_, words, flags_, timed};
-  Twin& twin = twins_.try_emplace(exposure.spacing(), *source_, shape_, recipe).first->second;
+  const Plan points =
+      plan(shape_, durations_.empty() ? std::vector(shape_.nodes.size(), assumed_duration) : durations_, exposure);
+  const Twin::Recipe recipe{points, ++twins_made_, context_, words, flags_, timed, exposure.needs_points()};
+  Twin& twin = twins_.try_emplace(key, *source_, shape_, recipe).first->second;
   for (std::size_t i = 0; i < disabled_.size(); ++i) {
     if (disabled_[i]) check(cuda().cuGraphNodeSetEnabled(twin.exec(), twin.node(i), 0), "cuGraphNodeSetEnabled");
   }
   return &twin;
 }
 
+// Never waits: the graph may be behind a kernel that waits for this very thread.
 void Executable::learn_durations() {
-  for (const auto& [exposure, twin] : twins_) {
-    if (!twin.recipe().timed || last_ != twin.recipe().serial) continue;
-    const bool must = ++timed_launches_ >= most_timed_launches;
-    if (gate::wait_for(launched_.get(), must ? timing_patience : gate::Duration::zero())) {
-      durations_ = durations(shape_, twin.starts());
-    } else if (must) {
-      durations_.assign(shape_.nodes.size(), assumed_duration);
-    }
-  }
+  const auto timed = twins_.find(timed_twin);
+  if (timed == twins_.end()) timed_launches_ = 0;
+  if (timed_launches_ == 0 || cuda().cuEventQuery(timed_launched_.get()) != CUDA_SUCCESS) return;
+  durations_ = durations(shape_, timed->second.starts());
+  twins_.clear();
 }
 
 void Executable::updated_from(CUgraph graph) {
@@ -132,7 +144,7 @@ void Executable::updated_from(CUgraph graph) {
   if (refused_) return;
   attempt([&] {
     source_.reset();
-    if (!gate_.exposure().any() && ++updates_ > most_idle_updates) return twins_.clear();
+    if (!needs_twin(gate_.exposure()) && ++updates_ > most_idle_updates) return twins_.clear();
     const std::vector<CUgraphNode> nodes = list_nodes(graph);
     // With equal shapes, the driver has paired the nodes by their numbers.
     if (read_shape(graph, nodes) != shape_) return drop("it was updated from a graph built in another order");
@@ -173,6 +185,7 @@ void Executable::abandon() {
   for (auto& [exposure, twin] : twins_) twin.abandon();
   if (source_) source_->abandon();
   std::ignore = launched_.release();
+  std::ignore = timed_launched_.release();
 }
 
 }  // namespace cugate::graphs

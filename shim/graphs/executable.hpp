@@ -4,7 +4,8 @@
 // executable is what runs while nobody could take the permit away. Beside it stands a private clone, the *source*, that
 // follows each update. When pause points are needed, a twin is made from the source and launched in its place. The
 // first twin times the nodes, and later ones have their points spaced by those times. At any refusal, the graph is left
-// whole, which is always correct.
+// whole, which is always correct. A twin also tells the board while one of its nodes waits, so that a process which
+// holds others back lets them run meanwhile.
 #pragma once
 
 #include <functional>
@@ -43,6 +44,7 @@ class Executable {
  private:
   template <class Step>
   void attempt(Step step);
+  bool needs_twin(gate::Exposure exposure) const;
   void drop(const std::string& why);
   Twin* choose_twin(gate::Lane& lane, gate::Exposure exposure);
   void learn_durations();
@@ -55,6 +57,7 @@ class Executable {
   cuuint64_t flags_ = 0;
   std::unordered_map<CUgraphNode, std::size_t> numbers_;  // of the nodes that the executable was made from
   Shape shape_;
+  bool has_waits_ = false;
 
   std::mutex mutex_;
   std::optional<Clone> source_;  // none: whole, at least until the next whole-graph update
@@ -62,6 +65,7 @@ class Executable {
   std::vector<GpuTime> durations_;  // empty until timed
   std::map<unsigned, Twin> twins_;  // by the bits of the exposure that each serves
   unsigned timed_launches_ = 0;
+  OwnedEvent timed_launched_;  // follows the last of those
   unsigned updates_ = 0;
   bool refused_ = false;
   unsigned twins_made_ = 0;

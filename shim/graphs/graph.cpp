@@ -1,9 +1,10 @@
 #include "shim/graphs/graph.hpp"
 
+#include <array>
 #include <stdexcept>
 #include <unordered_map>
 
-#include "shim/gate/pause_words.hpp"
+#include "shim/gate/pacing/pause_words.hpp"
 
 namespace cugate::graphs {
 namespace {
@@ -16,6 +17,46 @@ bool is_device_updatable(CUgraphNode kernel) {
   return cuda().cuGraphKernelNodeGetAttribute(kernel, CU_LAUNCH_ATTRIBUTE_DEVICE_UPDATABLE_KERNEL_NODE, &value) ==
              CUDA_SUCCESS &&
          value.deviceUpdatableKernelNode.deviceUpdatable != 0;
+}
+
+bool can_wait_long(CUgraphNode node, CUgraphNodeType type) {
+  constexpr std::size_t large_copy = 8 << 20;  // about as long on the link as two switches of the GPU
+  if (CUDA_MEMCPY3D copy{};
+      type == CU_GRAPH_NODE_TYPE_MEMCPY && cuda().cuGraphMemcpyNodeGetParams(node, &copy) == CUDA_SUCCESS) {
+    const bool on_device = copy.srcMemoryType == CU_MEMORYTYPE_DEVICE && copy.dstMemoryType == CU_MEMORYTYPE_DEVICE;
+    return !on_device && copy.WidthInBytes * copy.Height * copy.Depth >= large_copy;
+  }
+  return type == CU_GRAPH_NODE_TYPE_HOST || type == CU_GRAPH_NODE_TYPE_WAIT_EVENT ||
+         type == CU_GRAPH_NODE_TYPE_EXT_SEMAS_WAIT || type == CU_GRAPH_NODE_TYPE_BATCH_MEM_OP;
+}
+
+CUgraphNode add_operations(CUgraph graph, gate::PointOperations operations, CUcontext context,
+                           std::span<const CUgraphNode> after) {
+  const CUDA_BATCH_MEM_OP_NODE_PARAMS parameters{context, static_cast<unsigned>(operations.list().size()),
+                                                 operations.list().data(), 0};
+  CUgraphNode added = nullptr;
+  check(cuda().cuGraphAddBatchMemOpNode(&added, graph, after.data(), after.size(), &parameters),
+        "cuGraphAddBatchMemOpNode");
+  return added;
+}
+
+struct Edges {
+  std::vector<CUgraphNode> from, to;
+
+  void add(CUgraphNode source, CUgraphNode target) {
+    from.push_back(source);
+    to.push_back(target);
+  }
+};
+
+// A new edge may make the driver search all that it joins for a cycle. Along a chain that is quadratic, so the pieces
+// are joined in pairs, then the pairs, and so on.
+Edges in_merge_order(const std::vector<std::pair<CUgraphNode, CUgraphNode>>& edges) {
+  Edges ordered;
+  for (std::size_t step = 1; step <= edges.size(); step *= 2) {
+    for (std::size_t i = step - 1; i < edges.size(); i += 2 * step) ordered.add(edges[i].first, edges[i].second);
+  }
+  return ordered;
 }
 
 bool is_plain(const CUgraphEdgeData& edge) {
@@ -56,7 +97,8 @@ Shape read_shape(CUgraph graph, std::span<const CUgraphNode> nodes) {
     if (type == CU_GRAPH_NODE_TYPE_KERNEL && is_device_updatable(node))
       throw std::runtime_error("it is updated from the device");
     numbers.emplace(node, shape.nodes.size());
-    shape.nodes.push_back({.pausable = type == CU_GRAPH_NODE_TYPE_KERNEL || type == CU_GRAPH_NODE_TYPE_GRAPH});
+    shape.nodes.push_back({.pausable = type == CU_GRAPH_NODE_TYPE_KERNEL || type == CU_GRAPH_NODE_TYPE_GRAPH,
+                           .waits = can_wait_long(node, type)});
   }
   std::size_t count = 0;
   check(cuda().cuGraphGetEdges_v2(graph, nullptr, nullptr, nullptr, &count), "cuGraphGetEdges");
@@ -84,31 +126,42 @@ Clone::Clone(CUgraph original, std::span<const CUgraphNode> nodes) : nodes_(node
 
 void Clone::add_points(const Shape& shape, const Plan& plan, CUcontext context, CUdeviceptr words,
                        std::span<const OwnedEvent> events) {
-  std::size_t turn_points = 0;
-  for (std::size_t i = 0; i < nodes_.size(); ++i) {
+  // The old edges go, or a chain would no longer look like one to the driver.
+  Edges old_edges;
+  std::vector<std::pair<CUgraphNode, CUgraphNode>> new_edges;
+  std::size_t turn_points = 0, waits = 0;
+  for (const std::size_t i : shape.order()) {
     const bool timed = !events.empty() && events[i];
-    if (plan[i] == Point::none && !timed) continue;
+    if (plan[i] == Point::none && !timed && !shape.nodes[i].waits) continue;
     std::vector<CUgraphNode> before;
     for (const std::size_t dependency : shape.nodes[i].dependencies) before.push_back(nodes_[dependency]);
-    // The old edges go, or a chain would no longer look like one to the driver.
-    const std::vector<CUgraphNode> here(before.size(), nodes_[i]);
-    check(cuda().cuGraphRemoveDependencies_v2(handle(), before.data(), here.data(), nullptr, before.size()),
-          "cuGraphRemoveDependencies");
+    if (shape.nodes[i].waits) {
+      // Beside the graph's own path, which they leave as it is.
+      CUgraphNode begins =
+          add_operations(handle(), gate::PointOperations::waiting(true, words, waits), context, before);
+      add_operations(handle(), gate::PointOperations::waiting(false, words, waits++), context,
+                     std::array{begins, nodes_[i]});
+      continue;
+    }
+    for (CUgraphNode dependency : before) old_edges.add(dependency, nodes_[i]);
     CUgraphNode added = nullptr;
     if (plan[i] != Point::none) {
-      gate::PointOperations operations(plan[i], words, plan[i] == Point::turn ? turn_points++ : 0);
-      const CUDA_BATCH_MEM_OP_NODE_PARAMS parameters{context, static_cast<unsigned>(operations.list().size()),
-                                                     operations.list().data(), 0};
-      check(cuda().cuGraphAddBatchMemOpNode(&added, handle(), before.data(), before.size(), &parameters),
-            "cuGraphAddBatchMemOpNode");
+      added = add_operations(handle(), {plan[i], words, plan[i] == Point::turn ? turn_points++ : 0}, context, before);
       before.assign(1, added);
     }
     if (timed) {
       check(cuda().cuGraphAddEventRecordNode(&added, handle(), before.data(), before.size(), events[i].get()),
             "cuGraphAddEventRecordNode");
     }
-    check(cuda().cuGraphAddDependencies_v2(handle(), &added, &nodes_[i], nullptr, 1), "cuGraphAddDependencies");
+    new_edges.emplace_back(added, nodes_[i]);
   }
+  if (new_edges.empty()) return;
+  check(cuda().cuGraphRemoveDependencies_v2(handle(), old_edges.from.data(), old_edges.to.data(), nullptr,
+                                            old_edges.to.size()),
+        "cuGraphRemoveDependencies");
+  const Edges joins = in_merge_order(new_edges);
+  check(cuda().cuGraphAddDependencies_v2(handle(), joins.from.data(), joins.to.data(), nullptr, joins.to.size()),
+        "cuGraphAddDependencies");
 }
 
 }  // namespace cugate::graphs

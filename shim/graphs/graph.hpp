@@ -31,7 +31,8 @@ class Clone {
   CUgraph handle() const { return graph_.get(); }
   const std::vector<CUgraphNode>& nodes() const { return nodes_; }
 
-  // Puts the plan's points before their nodes, and after each point the node's event if `events` has any.
+  // Puts the plan's points before their nodes, and after each point the node's event if `events` has any. Around each
+  // node that waits, it tells the board so.
   void add_points(const Shape& shape, const Plan& plan, CUcontext context, CUdeviceptr words,
                   std::span<const OwnedEvent> events);
 

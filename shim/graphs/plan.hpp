@@ -1,10 +1,10 @@
 // Where pause points go in a graph. Pure. Nodes are numbered in the order in which the driver lists them.
 #pragma once
 
-#include <optional>
+#include <algorithm>
 #include <vector>
 
-#include "shim/gate/spacing.hpp"
+#include "shim/gate/pacing/spacing.hpp"
 
 namespace cugate::graphs {
 
@@ -17,11 +17,20 @@ struct Shape {
     // edge.
     bool pausable = false;
     std::vector<std::size_t> dependencies;
-    bool operator==(const Node&) const = default;
+    // It can take long while no kernel runs: a host function, a large copy, or a wait for something outside the graph.
+    bool waits = false;
+
+    // An update may change the size of a copy.
+    bool operator==(const Node& other) const {
+      return pausable == other.pausable && dependencies == other.dependencies;
+    }
   };
   std::vector<Node> nodes;
 
   bool operator==(const Shape&) const = default;
+  bool has_waits() const {
+    return std::any_of(nodes.begin(), nodes.end(), [](const Node& node) { return node.waits; });
+  }
   // Each node comes after its dependencies.
   std::vector<std::size_t> order() const;
 };

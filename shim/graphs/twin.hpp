@@ -13,7 +13,8 @@ class Twin {
     CUcontext context;
     CUdeviceptr words;
     cuuint64_t flags;
-    bool timed;  // with an event before each pausable node
+    bool timed;     // with an event before each pausable node
+    bool pausable;  // planned for a process that needs pause points
   };
 
   Twin(const Clone& source, const Shape& shape, Recipe recipe);

@@ -9,18 +9,27 @@ namespace cugate::hooks {
 
 using process::Process;
 
+inline bool primary_is_gone(CUdevice device) {
+  unsigned flags = 0;
+  int active = 0;
+  return driver::cuda().cuDevicePrimaryCtxGetState(device, &flags, &active) != CUDA_SUCCESS || active == 0;
+}
+
 // The board is joined first, so that neighbours have put pause points in their work before this process has any.
 template <class Create>
 CUresult creating(Process& process, CUcontext* context, CUdevice device, bool primary, Create create) {
   process::Gpu* gpu = process.gpu(device);
-  const auto attempt = [&] {
-    const auto one_change = process.contexts().changing();
-    const CUresult result = create();
-    if (result == CUDA_SUCCESS) process.context_created({*context, device, primary});
-    return result;
-  };
   const std::vector<contexts::Context> known = process.contexts().on_device(device);
   const bool exists = primary && !known.empty() && known.front().primary;
+  const auto attempt = [&] {
+    const auto one_change = process.contexts().changing();
+    const driver::ChannelGroups::Creating on_device(device);
+    const bool fresh = !primary || primary_is_gone(device);
+    const CUresult result = create();
+    if (result == CUDA_SUCCESS) process.context_created({*context, device, primary});
+    if (result == CUDA_SUCCESS && gpu != nullptr && fresh) gpu->gate().context_created(*context);
+    return result;
+  };
   return gpu == nullptr || context == nullptr || exists ? attempt() : gpu->memory().create_context(attempt);
 }
 
@@ -35,12 +44,6 @@ CUresult destroying(Process& process, CUcontext context, Destroy destroy, IsGone
 }
 
 inline bool always() { return true; }
-
-inline bool primary_is_gone(CUdevice device) {
-  unsigned flags = 0;
-  int active = 0;
-  return driver::cuda().cuDevicePrimaryCtxGetState(device, &flags, &active) != CUDA_SUCCESS || active == 0;
-}
 
 // Every version ends with the device.
 constexpr auto create_context = [](Process& process, auto& real, CUcontext* context, auto... rest) {

@@ -13,7 +13,7 @@ Gpu::Gpu(CUdevice ordinal, const Common& common, SharedSettings settings)
       settings_(std::move(settings)),
       member_(board::board_path(common.board_dir, device_.uuid),
               [this](board::Seat& seat, bool first) { prepare(seat, first); }),
-      gate_(member_, common.contexts, common.log),
+      gate_(device_, member_, common.contexts, common.channel_groups, common.log),
       memory_({device_, member_, gate_, common.contexts, common.captures, common.log, common.live_graphs,
                common.launch_hold, common.blocks},
               settings_),
@@ -74,6 +74,7 @@ void Gpu::log_joining() const {
                                 .number("permits", rules.permits.load())
                                 .time("quantum_us", rules.quantum.load())
                                 .flag("preempt", rules.preempt.load() != 0)
+                                .flag("time_slices", rules.time_slices.load() != 0)
                                 .time("max_wait_us", rules.max_wait.load())
                                 .number("threshold", rules.threshold.load())
                                 .number("target", rules.target.load()));

@@ -17,6 +17,7 @@ struct Common {
   log::Log& log;
   contexts::Contexts& contexts;
   contexts::Captures& captures;
+  driver::ChannelGroups& channel_groups;
   std::filesystem::path board_dir;
   std::uint64_t process_key;
   const contexts::LiveGraphs& live_graphs;
@@ -33,7 +34,6 @@ class Gpu {
   // Starts its threads. `spill` may be null. Throws, and has then left the board.
   void start(memory::spill::Spill* spill);
   void configure(const SharedSettings& settings);
-  void forget_context(CUcontext context) { gate_.forget_context(context); }
   void finish();
 
   const driver::Device& device() const { return device_; }

@@ -34,9 +34,11 @@ std::uint64_t random_key() {
 
 Process::Process()
     : log_(log::Identity::of_this_process(settings_.get()->label), log_options(settings_.get()->log)),
-      common_{log_, contexts_, captures_, board::directory(), random_key(), live_graphs_, launch_hold_, blocks_} {}
+      common_{log_,         contexts_,    captures_,    channel_groups_, board::directory(),
+              random_key(), live_graphs_, launch_hold_, blocks_} {}
 
 void Process::start() {
+  channel_groups_.watch();
   priorities_.configure(settings_.get());
   if (settings_.get()->process.spills()) spill_ = std::make_unique<memory::spill::Spill>(contexts_, captures_, log_);
   if (spill_) launch_hold_.divert_always();
@@ -127,7 +129,7 @@ void Process::context_created(const contexts::Context& context) {
 }
 
 void Process::forget_context(CUcontext context) {
-  each_gpu([&](Gpu& gpu) { gpu.forget_context(context); });
+  each_gpu([&](Gpu& gpu) { gpu.gate().forget_context(context, context == primary_context(gpu.device().ordinal)); });
   graphs_.forget_context(context);
   live_graphs_.forget_context(context);
   captures_.forget_context(context);
@@ -225,6 +227,7 @@ void Process::log_detach() {
     const gate::Times own = gpu.gate().tally().update();
     times.running += own.running;
     times.busy += own.busy;
+    times.gpu += own.gpu;
     times.paused += own.paused;
   });
   log_.write("detach", log::Fields()
@@ -234,6 +237,7 @@ void Process::log_detach() {
                            .number("graph_pause_points", counts.graph_pause_points)
                            .time("running_us", times.running)
                            .time("busy_us", times.busy)
+                           .time("gpu_us", times.gpu)
                            .time("paused_us", times.paused));
 }
 

@@ -99,6 +99,7 @@ class Process {
   log::Log log_;
   contexts::Contexts contexts_;
   contexts::Captures captures_;
+  driver::ChannelGroups channel_groups_;
   streams::Priorities priorities_{log_};
   graphs::Graphs graphs_{log_};
   trace::Tracer tracer_{log_};

@@ -38,6 +38,7 @@ void Sampler::write(const Reading& reading) {
       .number("launches", reading.launches - previous_.launches)
       .time("running_us", reading.times.running - previous_.times.running)
       .time("busy_us", reading.times.busy - previous_.times.busy)
+      .time("gpu_us", reading.times.gpu - previous_.times.gpu)
       .time("paused_us", paused)
       .time("throttled_us", reading.times.throttled - previous_.times.throttled)
       .list("behind", behind);

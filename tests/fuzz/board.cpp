@@ -1,7 +1,7 @@
 // A board with damaged words, through the gate, the memory policy and the command.
 #include <cstring>
 
-#include "shim/gate/arbiter.hpp"
+#include "shim/gate/policy/arbiter.hpp"
 #include "shim/memory/peers.hpp"
 #include "tests/fuzz/fuzz.hpp"
 #include "tools/cugate/live/cells.hpp"

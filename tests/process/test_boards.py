@@ -6,6 +6,7 @@ import re
 import struct
 from pathlib import Path
 
+import pytest
 from gating import PATIENT, PROGRAMS, hold, member, reach, ready
 from harness import until
 
@@ -22,8 +23,10 @@ def remove_board(world, *members):
     until(lambda: all(member(world, puppet) for puppet in members))
 
 
-def test_removed_boards_do_not_stay_mapped(world):
-    puppet = ready(world)
+@pytest.mark.parametrize("pause_points", [False, True])
+def test_removed_boards_do_not_stay_mapped(world, pause_points):
+    puppet = ready(world, CUGATE_MAX_SHARE="99%" if pause_points else None)
+    puppet("cu.spin(10, s); cu.sync()")
     for _ in range(3):
         remove_board(world, puppet)
         puppet("cu.spin(10, s); cu.free(cu.alloc(MiB)); cu.sync()")

@@ -54,7 +54,8 @@ def test_the_library_needs_public_glibc_alone_and_exports_only_its_own_names():
     assert "GLIBC_PRIVATE" not in imports
     exports = [line.split()[2] for line in tool("nm", "-D", "--defined-only").splitlines() if " A " not in line]
     allowed = (
-        r"(cu|nvml)[A-Z]\w+@CUGATE_HOOKS|(cugate_\w+_evictor|__asan_default_options)@@CUGATE_1|dlsym@@?GLIBC_2\.[\d.]+"
+        r"(cu|nvml)[A-Z]\w+@CUGATE_HOOKS|(cugate_\w+_evictor|__asan_default_options)@@CUGATE_1"
+        r"|__gmon_start__@@?CUGATE_HOOKS|(dlsym|dlopen|dlmopen)@@?GLIBC_2\.[\d.]+"
     )
     assert "cuInit@CUGATE_HOOKS" in exports
     assert [name for name in exports if not re.fullmatch(allowed, name)] == []

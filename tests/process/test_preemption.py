@@ -1,7 +1,7 @@
 """Priority, and the pause points that make it act on work that is already queued."""
 
 import pytest
-from gating import ONE_PERMIT, PATIENT, detach, hold, keep_busy, knock, reach, ready
+from gating import ONE_PERMIT, PATIENT, detach, hold, knock, reach, ready
 from harness import until
 
 
@@ -74,16 +74,21 @@ def test_pause_points_are_spaced_by_learned_time(world):
         assert trainer("points('spin_long', 800)") >= 99
 
 
-def test_no_pause_point_splits_a_programmatic_dependency(world):
+def test_a_chain_of_overlapping_kernels_is_split_less_often_than_others(world):
     ready(world, CUGATE_PRIORITY="high")
     trainer = ready(world)
-    trainer("cu.spin(800, s); cu.spin(800, s, attributes={cu.PROGRAMMATIC: 1}, times=10); cu.sync()")
-    assert detach(world, trainer)["pause_points"] == 1
+    trainer("""
+        def points(name, overlaps):
+            before = cu.calls("cuStreamWaitValue32")
+            cu.spin(100, s, name=name, attributes={cu.PROGRAMMATIC: overlaps}, times=200); cu.sync()
+            return cu.calls("cuStreamWaitValue32") - before
+    """)
+    until(lambda: 0 < trainer("points('spin_chain', 1)") < 0.6 * trainer("points('spin_apart', 0)"))
 
 
 @pytest.mark.parametrize("refused", ["cuMemHostRegister:801", "cuStreamWaitValue32:801"])
 def test_without_pause_points_the_host_bounds_the_work_in_flight(world, refused):
-    world.config(PATIENT)
+    world.config(PATIENT + 'quantum = "10m"')
     server, trainer = ready(world, CUGATE_PRIORITY="high"), ready(world)
     server.begin("cu.context()\nwhile True: cu.launch('nothing'); time.sleep(0.1)", thread="pulse")
     until(lambda: world.journal(name="nothing"))
@@ -120,18 +125,6 @@ def test_launches_stay_asynchronous_beside_an_idle_neighbour(world):
     assert len(world.journal(name="spin")) == 20
 
 
-def test_the_queue_is_kept_short_while_others_want_the_gpu(world):
-    world.config('[gate]\npermits = 1\nquantum = "5ms"\nmax_wait = "10m"')
-    greedy, other = ready(world), ready(world)
-    greedy("cu.spin(1000, s, times=5); cu.sync()")
-    stop = world.word()
-    keep_busy(other, stop)
-    reach(world, other, "running")
-    greedy("cu.spin(1000, s, times=150)")
-    assert len(world.journal(pid=greedy.pid)) >= 100
-    stop.set()
-
-
 @pytest.mark.parametrize("how", ["paused", "asleep", "holding"])
 def test_exit_is_prompt_and_keeps_its_status(world, how):
     world.config(PATIENT)
@@ -147,20 +140,24 @@ def test_exit_is_prompt_and_keeps_its_status(world, how):
     assert world.logs("detach", pid=trainer.pid)
 
 
-def test_a_long_chain_of_overlapping_kernels_is_bounded_from_the_host(world):
+def test_a_long_chain_of_overlapping_kernels_pauses(world):
     world.config(PATIENT)
     server, trainer = ready(world, CUGATE_PRIORITY="high"), ready(world)
-    server.begin("cu.context()\nwhile True: cu.launch('nothing'); time.sleep(0.1)", thread="pulse")
-    until(lambda: world.journal(name="nothing"))
-    chain = "cu.spin(800, s, attributes={cu.PROGRAMMATIC: 1}, times=%d)"
-    trainer(chain % 5 + "; cu.sync()")
     go_on = hold(world, trainer)
-    launched = trainer.begin(chain % 50)
-    until(lambda: trainer.begin("cu.calls('cuLaunchKernelEx')", thread="look").result() >= 7)
+    trainer("cu.spin(800, s, attributes={cu.PROGRAMMATIC: 1}, times=50)")
     release = hold(world, server)
     go_on.set()
     server("cu.spin(20000, cu.stream(), name='spin_server')")
     until(lambda: world.journal(name="spin_server"))
-    assert len(world.journal(name="spin")) <= 5 + 6
+    assert len(world.journal(name="spin")) <= 2
     release.set()
-    launched.result()
+    trainer("cu.sync()")
+
+
+def test_where_points_are_refused_a_kernel_that_waits_for_its_host_still_gets_fed(world):
+    world.config(PATIENT)
+    server, trainer = ready(world, CUGATE_PRIORITY="high"), ready(world, CUGATE_SIM_FAIL="cuStreamWaitValue32:801")
+    server.begin("cu.context()\nwhile True: cu.launch('nothing'); time.sleep(0.1)", thread="pulse")
+    fed = hold(world, trainer)
+    trainer("cu.spin(800, s, times=50)")
+    fed.set()

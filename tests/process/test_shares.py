@@ -3,7 +3,7 @@
 Exact shares are tested on the pure policy. These show that each setting reaches it.
 """
 
-from gating import ONE_PERMIT, PATIENT, detach, hold, keep_busy, knock, reach, ready, runs
+from gating import ONE_PERMIT, PATIENT, detach, hold, keep_busy, knock, member, reach, ready, runs
 from harness import until
 
 
@@ -14,8 +14,8 @@ def test_the_heavier_process_gets_more(world):
     keep_busy(heavy, stop), keep_busy(light, stop)
     until(lambda: len(runs(world)) >= 30)
     shared = runs(world)[2:]
-    served = [sum(count for pid, count in shared if pid == puppet.pid) for puppet in (heavy, light)]
-    assert served[0] > 2 * served[1]
+    kernels = [sum(count for pid, count in shared if pid == puppet.pid) for puppet in (heavy, light)]
+    assert kernels[0] > 2 * kernels[1]
 
 
 def test_max_share_holds_on_an_idle_gpu(world):
@@ -26,6 +26,50 @@ def test_max_share_holds_on_an_idle_gpu(world):
     assert kernels[-1].end - kernels[0].start > 2 * 200_000_000
     assert puppet.exit() == 0
     assert sum(sample["throttled_us"] for sample in world.logs("sample")) > 200_000
+
+
+def served(world, puppet):
+    return len(world.journal(pid=puppet.pid, name="spin"))
+
+
+def test_a_group_has_one_cap(world):
+    world.config('[defaults]\nmax_share = "25%"\ngroup = "sweep"')
+    trials = [ready(world) for _ in range(4)]
+    for trial in trials:
+        trial("for _ in range(50): cu.spin(1000, s); cu.sync()")
+    for trial in trials:
+        assert trial.exit() == 0
+    # Each alone would have a credit of 25 ms, and be held for 75 ms. Together they are held for 525 ms.
+    assert sum(sample["throttled_us"] for sample in world.logs("sample")) > 400_000
+
+
+def test_min_share_holds_under_a_higher_priority_that_fills_the_gpu(world):
+    world.config(PATIENT)
+    server, trainer = ready(world, CUGATE_PRIORITY="high"), ready(world, CUGATE_MIN_SHARE="25%")
+    stop = world.word()
+    keep_busy(server, stop), keep_busy(trainer, stop)
+    until(lambda: served(world, trainer) > 300)
+    assert served(world, server) > served(world, trainer)
+
+
+def test_without_preemption_a_busy_higher_priority_gets_most(world):
+    world.config(PATIENT + "preempt = false")
+    high, low = ready(world, CUGATE_PRIORITY="high"), ready(world)
+    stop = world.word()
+    keep_busy(high, stop), keep_busy(low, stop)
+    until(lambda: served(world, high) > 1000 and served(world, high) > 2.5 * served(world, low))
+
+
+def test_gpu_time_is_the_kernels_own_and_not_the_permits(world):
+    world.config('[defaults]\nlinger = "1m"')
+    sparse, dense = ready(world), ready(world)
+    sparse("for _ in range(100): cu.spin(500, s); cu.sync(); time.sleep(0.003)")
+    dense("for _ in range(10): cu.spin(2000, s, times=10); cu.sync()")
+    for puppet, true in [(sparse, 50_000), (dense, 200_000)]:
+        until(lambda: member(world, puppet)["gpu_us"] > 0.7 * true)  # noqa: B023
+        record = detach(world, puppet)
+        assert record["gpu_us"] < 1.5 * true
+        assert sum(sample["gpu_us"] for sample in world.logs("sample", pid=puppet.pid)) > 0.7 * true
 
 
 def test_a_group_shares_one_permit(world):

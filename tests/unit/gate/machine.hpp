@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "shim/gate/policy.hpp"
+#include "shim/gate/policy/policy.hpp"
 
 namespace cugate::gate {
 

@@ -1,5 +1,5 @@
-#include "shim/gate/kernel_times.hpp"
-#include "shim/gate/saturation.hpp"
+#include "shim/gate/pacing/kernel_times.hpp"
+#include "shim/gate/policy/saturation.hpp"
 #include "tests/unit/catch.hpp"
 
 using namespace cugate::gate;
@@ -52,18 +52,20 @@ TEST_CASE("a kernel's time shrugs off a neighbour's time slice, and follows a re
   const auto times = std::make_unique<KernelTimes>();
   const std::uint64_t key = mix(1, 2);
   CHECK(times->find(key).samples == 0);
-  times->learn(key, 2ms);
-  times->learn(key, 10us);
+  times->learn(key, 2ms, true);
+  times->learn(key, 10us, true);
   CHECK(times->find(key).time == 10us);
-  times->learn(key, 2ms);
+  times->learn(key, 2ms, true);
   CHECK(times->find(key).time < 25us);
-  for (int i = 0; i < 10; ++i) times->learn(key, 2ms);
+  for (int i = 0; i < 10; ++i) times->learn(key, 2ms, true);
+  CHECK(times->find(key).time == 2ms);
+  for (int i = 0; i < 10; ++i) times->learn(key, 5ms, false);
   CHECK(times->find(key).time == 2ms);
 }
 
 TEST_CASE("a few thousand kernels keep their times apart") {
   const auto times = std::make_unique<KernelTimes>();
-  for (int i = 1; i <= 3000; ++i) times->learn(mix(0, i), i * 1us);
+  for (int i = 1; i <= 3000; ++i) times->learn(mix(0, i), i * 1us, true);
   int kept = 0;
   for (int i = 1; i <= 3000; ++i) kept += times->find(mix(0, i)).time == i * 1us ? 1 : 0;
   CHECK(kept > 2950);

@@ -30,6 +30,8 @@ void disturb(Machine& machine, Dice& dice) {
       member.saturates = static_cast<Saturates>(dice(0, 2));
       break;
     case 3:
+      member.blocked = dice(0, 3) == 0;
+      break;
     case 4:
     case 5:
       member.wants = !member.wants;
@@ -51,7 +53,8 @@ std::string fault(const Machine& machine) {
     const Status status = machine.status(i);
     if ((status == Status::idle) != (!member.present || !member.wants))
       return "idle is not the same as wanting nothing";
-    if (status != Status::idle) top = std::max(top, member.priority);
+    if (status == Status::guest && !member.blocked) return "a guest for no reason";
+    if (status != Status::idle && !member.blocked) top = std::max(top, member.priority);
     const bool counts = rules.permits != 0 ? status == Status::holding || status == Status::yielding
                                            : status == Status::holding && member.saturates == Saturates::yes;
     if (counts) parties.emplace(member.priority, member.group != 0 ? member.group : 100 + i);

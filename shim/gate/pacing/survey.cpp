@@ -1,0 +1,89 @@
+#include "shim/gate/pacing/survey.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "shim/gate/policy/strangers.hpp"
+
+namespace cugate::gate {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration survey_period = 400ms;
+constexpr Duration survey_lifetime = 1500ms;
+// NVML names one busy process in each sample, so a stranger is not in all of them. But a program that has just started
+// is in one or two, and then rests. So each sighting adds to the time for which strangers count as busy.
+constexpr Duration sighting_worth = 1s;
+constexpr Duration longest_memory = 5s;
+
+bool shares_pids(const board::Seat& seat, const board::Tenancy& member) {
+  return member.identity.pid_namespace.load() == seat.mine().identity.pid_namespace.load();
+}
+
+}  // namespace
+
+Surroundings Survey::look(const board::Seat& seat, Time now) {
+  if (!std::exchange(sought_, true)) {
+    for (const driver::NvmlGpu& gpu : driver::NvmlGpu::all()) {
+      if (gpu.uuid() == uuid_) gpu_ = gpu;
+    }
+  }
+  board::Scheduling& shared = seat.header().scheduling;
+  if (gpu_ && now >= next_own_look_) {
+    next_own_look_ = now + survey_period;
+    publish_own_memory(seat);
+  }
+  Time due = shared.next_survey_at.load();
+  if (gpu_ && (due <= now || due > now + survey_lifetime) &&
+      shared.next_survey_at.compare_exchange_strong(due, now + survey_period)) {
+    shared.strangers = find_strangers(seat, now);
+    shared.display = gpu_->drives_display() ? 1 : 0;
+    shared.surveyed_at = now;
+  }
+  const Time at = shared.surveyed_at.load();
+  if (at < now - survey_lifetime || at > now + survey_lifetime) return {};
+  const Strangers strangers = shared.strangers.load();
+  return {strangers <= Strangers::none ? strangers : Strangers::busy, shared.display.load() != 0};
+}
+
+void Survey::publish_own_memory(const board::Seat& seat) const {
+  bool needed = false;
+  seat.board().each_member([&](std::size_t, const board::Tenancy& member) { needed |= !shares_pids(seat, member); });
+  if (!needed) return;
+  for (const driver::NvmlGpu::User& user : gpu_->users()) {
+    if (user.pid == seat.mine().identity.pid.load()) seat.mine().totals.nvml_bytes = user.memory;
+  }
+}
+
+Strangers Survey::find_strangers(const board::Seat& seat, Time now) {
+  std::vector<GpuUser> listed, members;
+  for (const auto& users : {gpu_->users(), gpu_->graphics_users()}) {
+    for (const driver::NvmlGpu::User& user : users) {
+      const auto is_it = [&](const GpuUser& known) { return known.pid == user.pid; };
+      if (std::none_of(listed.begin(), listed.end(), is_it)) listed.push_back({user.pid, user.memory});
+    }
+  }
+  const std::optional<driver::NvmlGpu::Memory> memory = gpu_->memory();
+  if (!memory) return Strangers::busy;
+  seat.board().each_member([&](std::size_t, const board::Tenancy& member) {
+    const std::optional<int> pid = shares_pids(seat, member) ? std::optional(member.identity.pid.load()) : std::nullopt;
+    const auto is_it = [&](const GpuUser& user) { return user.pid == pid; };
+    if (member.demand.has_slices.load() == 0 && std::none_of(listed.begin(), listed.end(), is_it)) return;
+    members.push_back({pid, std::max(member.totals.nvml_bytes.load(), member.memory.used.load())});
+  });
+
+  const StrangerCount count = count_strangers(std::move(listed), members, memory->used);
+  if (count.hidden) return Strangers::busy;
+  if (count.suspects.empty()) return Strangers::none;
+  const std::optional<std::vector<int>> busy = gpu_->busy_pids(survey_period + 200ms);
+  if (!busy) return Strangers::busy;
+  board::Shared<Time>& busy_until = seat.header().scheduling.busy_until;
+  const bool seen =
+      std::find_first_of(busy->begin(), busy->end(), count.suspects.begin(), count.suspects.end()) != busy->end();
+  const Time until = std::clamp(busy_until.load(), now, now + longest_memory) + (seen ? sighting_worth : 0s);
+  busy_until = until;
+  return until > now ? Strangers::busy : Strangers::idle;
+}
+
+}  // namespace cugate::gate

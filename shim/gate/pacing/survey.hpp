@@ -1,0 +1,31 @@
+// Asks NVML what else is on the GPU: programs without cugate, and a display. One member asks for all, and the answer
+// stands on the board. One thread, which holds no lock: the first call loads NVML.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "shim/board/member.hpp"
+#include "shim/driver/nvml.hpp"
+#include "shim/gate/policy/slices.hpp"
+
+namespace cugate::gate {
+
+class Survey {
+ public:
+  explicit Survey(std::string uuid) : uuid_(std::move(uuid)) {}
+
+  // No more than about a second old. Without a fresh answer, a busy stranger is assumed.
+  Surroundings look(const board::Seat& seat, Time now);
+
+ private:
+  Strangers find_strangers(const board::Seat& seat, Time now);
+  void publish_own_memory(const board::Seat& seat) const;
+
+  const std::string uuid_;
+  bool sought_ = false;
+  std::optional<driver::NvmlGpu> gpu_;
+  Time next_own_look_{};
+};
+
+}  // namespace cugate::gate

@@ -1,0 +1,49 @@
+// The thread that looks at the process's work. It gives the permit back when the kernels have ended, and tells the
+// board while none of them can run.
+//
+// It queries events that the launching threads recorded, in relaxed capture mode. It never queries a program's stream
+// or synchronises a context. A launch that nobody waits for does not wake it, which would be a system call: such a
+// permit goes back at the next slow poll, or as soon as somebody asks. Each look renews the process's lease, so a
+// process that is stopped, or stuck in the driver, soon holds nobody back.
+#pragma once
+
+#include "shim/gate/permit/lanes.hpp"
+#include "shim/gate/permit/load_sampler.hpp"
+#include "shim/gate/permit/permit.hpp"
+
+namespace cugate::gate {
+
+class Completion {
+ public:
+  Completion(Arbiter& arbiter, Permit& permit, Lanes& lanes, KernelTimes& times, Tally& tally)
+      : arbiter_(arbiter), permit_(permit), lanes_(lanes), times_(times), sampler_(arbiter, tally) {}
+
+  [[noreturn]] void run();
+  void set_linger(Duration linger) { linger_ = linger; }
+
+ private:
+  // Each returns how long to sleep.
+  Duration poll();
+  Duration finish(Activity activity, const board::Glance& seen, Time now);
+  Duration interval(const board::Glance& seen, Activity activity, Time now) const;
+
+  void renew_lease(Time now);
+  bool is_blocked(Lanes::Work work, Activity activity, Time now);
+  void publish_blocked(bool blocked, const board::Summary& summary);
+
+  Arbiter& arbiter_;
+  Permit& permit_;
+  Lanes& lanes_;
+  KernelTimes& times_;
+  std::atomic<Duration> linger_{};
+
+  LoadSampler sampler_;
+  BlockTimer block_timer_;
+  Activity last_activity_;  // unchanged since `last_activity_at_`
+  Time last_activity_at_{};
+  Activity done_activity_;  // the work was first seen done under this value, at `done_at_`
+  Time done_at_{};
+  Time sweep_at_{};
+};
+
+}  // namespace cugate::gate

@@ -1,0 +1,58 @@
+// Turns the completion thread's looks at the work into what the board knows of the process: its GPU time received,
+// whether it would fill the GPU, how its launches follow each other, and whether min_share owes it a turn. That thread
+// alone.
+#pragma once
+
+#include "shim/gate/permit/lanes.hpp"
+#include "shim/gate/permit/tally.hpp"
+#include "shim/gate/policy/gpu_time.hpp"
+#include "shim/gate/policy/min_share.hpp"
+#include "shim/gate/policy/saturation.hpp"
+
+namespace cugate::gate {
+
+class LoadSampler {
+ public:
+  struct Look {
+    LaunchCounts counts;  // read before the work was looked at
+    bool unfinished;
+    bool done;           // and no launch is under way either
+    bool blocked;        // long enough to hold nobody back
+    GpuTime correction;  // see Lanes::collect_times()
+  };
+
+  LoadSampler(Arbiter& arbiter, Tally& tally) : arbiter_(arbiter), tally_(tally) {}
+
+  void sample(const Look& look, Time now);
+  // After the last sample of a turn. One that nobody waited for has ended late, and says nothing.
+  void end_turn(bool awaited);
+  Time sampled_at() const { return sampled_at_; }
+  // Whether a verdict needs samples to change back, even while the process has no work.
+  bool needs_idle_samples() const { return saturation_.verdict() != Saturates::no; }
+
+ private:
+  struct Others {
+    unsigned running = 0;
+    std::uint32_t load = 0;
+    bool higher = false;
+  };
+
+  Others find_others();
+  void publish(bool host_bound, bool owed, Time now);
+
+  Arbiter& arbiter_;
+  Tally& tally_;
+  Saturation saturation_;
+  GpuTimeMeter meter_;
+  HostBound host_bound_;
+  Stepwise stepwise_;
+  std::uint64_t steps_ = 0;  // in this turn
+  MinShareAccount min_share_;
+
+  Time sampled_at_ = board::now();
+  Times sampled_times_;
+  LaunchCounts sampled_counts_;
+  Decision decision_{};
+};
+
+}  // namespace cugate::gate

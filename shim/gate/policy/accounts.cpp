@@ -1,0 +1,90 @@
+#include "shim/gate/policy/accounts.hpp"
+
+#include <algorithm>
+#include <bitset>
+
+namespace cugate::gate {
+namespace {
+
+using namespace std::chrono_literals;
+
+// A full bucket holds this long of the share, so no second sees more than 1.1 times the share.
+constexpr Duration burst = 100ms;
+constexpr Duration greatest_debt = 60s;
+constexpr Duration longest_step = 30min;  // half of what the totals hold
+
+std::int64_t full_credit(const Member& member) { return burst.count() * member.max_share / whole_share; }
+
+bool is_known(const Snapshot& snapshot, const Decision& decision, std::size_t slot) {
+  const Member& member = snapshot.members[slot];
+  return member.present && slot < decision.summary.count && decision.turns[slot].generation == member.generation;
+}
+
+// Settles the bucket of the slot `first`, and gives it to each later slot of its group, which it marks as settled.
+// A newcomer takes the group's credit, so that a run of short processes is capped too.
+void settle_credit(const Snapshot& snapshot, Decision& decision, std::size_t first, Duration elapsed,
+                   std::bitset<board::slot_count>& settled) {
+  const Member& member = snapshot.members[first];
+  const bool capped = member.max_share < whole_share;
+  const std::size_t end = capped && member.group != 0 ? snapshot.count : first + 1;
+  const auto shares = [&](std::size_t slot) {
+    return snapshot.members[slot].present && snapshot.members[slot].group == member.group;
+  };
+  std::int64_t credit = full_credit(member);
+  bool ran = false;
+  for (std::size_t slot = first; slot < end; ++slot) {
+    if (!capped || !shares(slot) || !is_known(snapshot, decision, slot)) continue;
+    credit = std::min<std::int64_t>(credit, decision.turns[slot].credit_us);
+    ran |= uses_gpu(decision.turns[slot].status);
+  }
+  credit += elapsed.count() * member.max_share / whole_share - (ran ? elapsed.count() : 0);
+  for (std::size_t slot = first; slot < end; ++slot) {
+    if (!shares(slot)) continue;
+    decision.turns[slot].credit_us =
+        static_cast<std::int32_t>(std::clamp(credit, -greatest_debt.count(), full_credit(member)));
+    settled.set(slot);
+  }
+}
+
+}  // namespace
+
+Duration settle_accounts(const Snapshot& snapshot, Time now, Decision& decision) {
+  board::Summary& summary = decision.summary;
+  // A decision from the future, or from before time began, is damage: start again.
+  if (summary.at < Time::zero() || summary.at > now + 1s) summary = {};
+  const Duration elapsed = std::clamp(now - summary.at, Duration::zero(), longest_step);
+  summary.at = std::max(summary.at, now);
+
+  std::bitset<board::slot_count> settled;
+  for (std::size_t i = 0; i < snapshot.count; ++i) {
+    const Member& member = snapshot.members[i];
+    board::Turn& turn = decision.turns[i];
+    if (member.present && !settled[i]) settle_credit(snapshot, decision, i, elapsed, settled);
+    if (!is_known(snapshot, decision, i)) {
+      turn = {.since = summary.at, .credit_us = member.present ? turn.credit_us : 0};
+      turn.generation = member.present ? member.generation : 0;
+      continue;
+    }
+    turn.running_us += uses_gpu(turn.status) ? elapsed.count() : 0;
+    turn.paused_us += is_paused(turn.status) ? elapsed.count() : 0;
+    turn.since = std::clamp(turn.since, Time::zero(), summary.at);
+  }
+  summary.count = snapshot.count;
+  return elapsed;
+}
+
+bool out_of_credit(const Member& member, const board::Turn& turn) {
+  // A throttled process waits for half a bucket, so that its turns are worth their hand-overs.
+  return turn.credit_us <= 0 || (turn.status == Status::throttled && turn.credit_us < full_credit(member) / 2);
+}
+
+Duration until_credit_changes(const Member& member, const board::Turn& turn) {
+  if (member.max_share == whole_share) return Duration::max();
+  if (turn.status == Status::throttled) {
+    return Duration((full_credit(member) / 2 - turn.credit_us) * whole_share / member.max_share + 1);
+  }
+  if (!may_launch(turn.status) || turn.credit_us <= 0) return Duration::max();
+  return Duration(std::int64_t{turn.credit_us} * whole_share / (whole_share - member.max_share) + 1);
+}
+
+}  // namespace cugate::gate

@@ -1,0 +1,179 @@
+#include "shim/gate/policy/arbiter.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "shim/base/signals.hpp"
+#include "shim/gate/policy/min_share.hpp"
+
+namespace cugate::gate {
+namespace {
+
+using namespace std::chrono_literals;
+
+void set_pause_word(board::Tenancy& tenancy, Status status) {
+  const std::uint32_t level = status == Status::yielding ? board::closing
+                              : is_paused(status)        ? board::closed
+                                                         : board::open;
+  if (tenancy.pause.level.load() != level) tenancy.pause.level = level;
+}
+
+Member read_member(const board::Slot& slot, Time now) {
+  const std::uint32_t occupant = slot.occupant.load();
+  if ((occupant & 1) == 0) return {};
+  const board::Demand& demand = slot.tenancy.demand;
+  const auto& standing = slot.tenancy.pause.standing;
+  const bool wants = demand.wants.load() != 0;
+  return {
+      .present = true,
+      .wants = wants,
+      .saturates = demand.saturates.load(),
+      .holds_elsewhere = demand.holds_elsewhere.load() != 0,
+      .aside = demand.aside.load() != 0,
+      .standing = wants && std::any_of(standing.begin(), standing.end(), [](auto& word) { return word.load() != 0; }),
+      .blocked = demand.blocked.load() != 0 || demand.lease.load() < now,
+      .host_bound = demand.host_bound.load() != 0,
+      .stepwise = demand.stepwise.load() != 0,
+      .owed = demand.owed.load() != 0,
+      .generation = static_cast<std::uint16_t>(occupant),
+      .priority = demand.priority.load(),
+      .weight = std::max(demand.weight.load(), 1U),
+      .min_share = std::min(demand.min_share.load(), whole_share),
+      .max_share = std::clamp(demand.max_share.load(), 1U, whole_share),
+      .group = demand.group.load(),
+      .slice = Duration(demand.slice_us.load()),
+      .heartbeat = demand.heartbeat.load(),
+      .stopped_turn = demand.stopped_turn.load(),
+      .last_active = slot.tenancy.totals.last_active.load(),
+      .owed_at = demand.owed_at.load(),
+      .long_kernel_at = demand.long_kernel_at.load()};
+}
+
+}  // namespace
+
+Rules read_rules(const board::Header& header) noexcept {
+  return {.permits = header.rules.permits.load(),
+          .preempt = header.rules.preempt.load() != 0,
+          .quantum = std::clamp<Duration>(header.rules.quantum.load(), 100us, 24h),
+          .max_wait = std::clamp<Duration>(header.rules.max_wait.load(), 100us, 24h * 7),
+          .time_slices = header.rules.time_slices.load() != 0,
+          .slices_work = header.scheduling.slices_work.load() != 0};
+}
+
+void take_snapshot(const board::Seat& seat, Snapshot& snapshot) noexcept {
+  const Time now = board::now();
+  snapshot.rules = read_rules(seat.header());
+  snapshot.count = std::max(seat.board().extent(), seat.index() + 1);
+  for (std::size_t i = 0; i < snapshot.count; ++i) snapshot.members[i] = read_member(seat.layout().slots[i], now);
+  share_caps(snapshot);
+}
+
+board::Glance Arbiter::glance() const noexcept {
+  const board::Seat& seat = member_.seat();
+  board::Glance result = board::glance(seat.layout(), seat.index());
+  const auto generation = static_cast<std::uint16_t>(seat.layout().slots[seat.index()].occupant.load());
+  if (result.turn.generation != generation) result.turn = {};
+  return result;
+}
+
+void Arbiter::decide() noexcept {
+  decide_quietly();
+  ring_due();
+}
+
+void Arbiter::decide_quietly() noexcept {
+  const base::SignalsBlocked no_handlers;
+  const std::lock_guard lock(mutex_);
+  const board::Seat& seat = member_.seat();
+  board::Layout& layout = seat.layout();
+  // The decision is read before the slots. Whoever changes a slot publishes afterwards, so a decision made from an
+  // older snapshot either loses its CAS or is replaced.
+  board::Stamp seen = 0;
+  do {
+    seen = read_decision(layout, before_);
+    take_snapshot(seat, snapshot_);
+    after_.summary = before_.summary;
+    std::copy_n(before_.turns.begin(), before_.summary.count, after_.turns.begin());
+    gate::decide(snapshot_, board::now(), after_);
+  } while (!publish(layout, seat.index(), seen, after_));
+
+  // Stores made for a decision that has been replaced meanwhile could undo the newer one's, so go round again.
+  const Decision* current = &after_;
+  for (board::Stamp stamp = board::successor(seen, seat.index());;) {
+    for (std::size_t i = 0; i < current->summary.count; ++i) {
+      if (layout.slots[i].present()) set_pause_word(layout.slots[i].tenancy, current->turns[i].status);
+    }
+    if (current == &after_) note_wakeups(seat);
+    if (layout.header.decision.load() == stamp) break;
+    stamp = read_decision(layout, before_);
+    current = &before_;
+  }
+}
+
+void Arbiter::note_wakeups(const board::Seat& seat) {
+  const board::Summary& was = before_.summary;
+  const board::Summary& is = after_.summary;
+  for (std::size_t i = 0; i < is.count; ++i) {
+    const Status status = after_.turns[i].status;
+    const bool changed = status != before_.turn(i).status;
+    if (changed && may_launch(status)) seat.layout().slots[i].tenancy.bells.permit.ring();
+    // A holder looks closely for the end of its work only while that matters to someone.
+    const bool watched = is.waiting != 0 || snapshot_.members[i].max_share < whole_share;
+    const bool newly = changed || (was.waiting == 0 && is.waiting != 0);
+    if (uses_gpu(status) && watched && newly) completions_due_.set(i);
+  }
+  if (is.reviewer < is.count && (is.reviewer != was.reviewer || is.review_at < was.review_at)) {
+    watchers_due_.set(is.reviewer);
+  }
+  any_due_ = completions_due_.any() || watchers_due_.any();
+}
+
+void Arbiter::ring() noexcept {
+  const base::SignalsBlocked no_handlers;
+  std::unique_lock lock(mutex_);
+  const Slots completions = std::exchange(completions_due_, {});
+  const Slots watchers = std::exchange(watchers_due_, {});
+  any_due_ = false;
+  lock.unlock();
+  auto& slots = seat().layout().slots;
+  for (std::size_t i = 0; i < slots.size(); ++i) {
+    if (completions[i]) slots[i].tenancy.bells.completion.ring();
+    if (watchers[i]) slots[i].tenancy.bells.watcher.ring();
+  }
+}
+
+void Arbiter::repair() noexcept {
+  const board::Seat& seat = member_.seat();
+  board::Glance seen;
+  do {
+    seen = glance();
+    set_pause_word(seat.mine(), has_left() ? Status::idle : seen.turn.status);
+  } while (seat.header().decision.load() != seen.stamp);
+}
+
+Exposure Arbiter::assess_exposure() noexcept {
+  const base::SignalsBlocked no_handlers;
+  const std::lock_guard lock(mutex_);
+  const board::Seat& seat = member_.seat();
+  const std::uint64_t roster = seat.header().roster.load();
+  take_snapshot(seat, snapshot_);
+  const bool present = snapshot_.members[seat.index()].present;
+  const Exposure result = present ? gate::exposure(snapshot_, seat.index(), board::now()) : Exposure{};
+  min_share_ = present ? scaled_min_share(snapshot_, seat.index(), board::now()) : 0;
+  capped_ = present && snapshot_.members[seat.index()].max_share < whole_share;
+  exposure_ = roster << Exposure::width | result.bits();
+  return result;
+}
+
+void Arbiter::leave() noexcept {
+  left_ = true;
+  seat().vacate();
+  seat().mine().bells.permit.ring();
+  // Exit must not wait, not even for a thread that a debugger has stopped under the lock. The next in line decides soon
+  // anyway.
+  if (!mutex_.try_lock()) return;
+  mutex_.unlock();
+  decide();
+}
+
+}  // namespace cugate::gate

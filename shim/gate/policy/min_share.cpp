@@ -1,0 +1,35 @@
+#include "shim/gate/policy/min_share.hpp"
+
+#include <algorithm>
+
+namespace cugate::gate {
+
+using namespace std::chrono_literals;
+
+std::uint32_t scaled_min_share(const Snapshot& snapshot, std::size_t slot, Time now) noexcept {
+  constexpr std::uint32_t most_together = 900;
+  std::uint32_t sum = 0;
+  for (std::size_t i = 0; i < snapshot.count; ++i) {
+    if (i == slot || snapshot.members[i].was_active(now - 2s)) sum += snapshot.members[i].min_share;
+  }
+  const std::uint32_t own = snapshot.members[slot].min_share;
+  return sum <= most_together ? own : own * most_together / sum;
+}
+
+bool MinShareAccount::add(const Sample& sample, std::uint32_t share, Duration quantum) {
+  const auto part = [&](GpuTime time) { return time * share / whole_share; };
+  // Time in which nobody was in its way counts in full, or a job that leaves the GPU idle would be owed turns for ever.
+  GpuTime had = sample.running;
+  if (sample.beside_higher || (owed_ && sample.saturates)) {
+    // Whatever its kernels are thought to take, owed turns are at most twice the share.
+    had = std::max(sample.received, owed_ ? had / 2 : GpuTime::zero());
+  }
+  const GpuTime turn = std::min<GpuTime>(quantum, 100ms);
+  // The surplus lets a higher priority have a burst of this length undisturbed.
+  const GpuTime greatest_surplus = part(250ms);
+  surplus_ = std::clamp(surplus_ + had - part(sample.running + sample.paused), -4 * turn, greatest_surplus);
+  owed_ = share != 0 && surplus_ < (owed_ ? GpuTime::zero() : part(turn) - turn);
+  return owed_;
+}
+
+}  // namespace cugate::gate

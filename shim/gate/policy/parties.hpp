@@ -1,0 +1,61 @@
+// The policy's view of the slots as parties, and the order in which they are served. Pure.
+#pragma once
+
+#include <bitset>
+#include <span>
+
+#include "shim/gate/policy/policy.hpp"
+
+namespace cugate::gate {
+
+struct Party {
+  std::span<const std::uint16_t> slots;
+  std::int64_t lead;  // see board::Turn
+  Time since;         // when its turn began if it has one, else when its wait did
+  std::int32_t priority;
+  std::uint32_t weight;
+  bool contends;
+  bool needs_permit;
+  bool saturates;
+  bool host_bound;       // all that contend are
+  bool stepwise;         // likewise
+  bool on_short_slices;  // all with work have a slice on which they can run beside a higher priority
+  bool held;             // had a permit under the last decision, and still contends
+  bool occupies;         // its work on the GPU keeps the next party out
+  bool chosen;
+};
+
+// Whether `a` is served before `b`.
+bool precedes(const Party& a, const Party& b);
+
+// How much longer `holder` keeps its permit from `challenger`, or Duration::max().
+Duration rest_of_turn(const Party& holder, const Party& challenger, Duration quantum, Time now);
+
+class Parties {
+ public:
+  // Also charges `elapsed` to the parties that ran while another waited, and writes the leads to the decision.
+  Parties(const Snapshot& snapshot, Decision& decision, Duration elapsed);
+  Parties(const Parties&) = delete;
+
+  // In the order of precedes().
+  std::span<Party> all() { return {parties_.data(), count_}; }
+  // Wants a permit, and could use one.
+  bool contends(std::size_t slot) const { return contends_[slot]; }
+  // Held a permit, and its queued work has not come to rest.
+  bool drains(std::size_t slot) const { return drains_[slot]; }
+  // May run, but has no kernel that can.
+  bool is_blocked(std::size_t slot) const { return blocked_[slot]; }
+
+ private:
+  Party form(std::span<const std::uint16_t> slots, Duration elapsed);
+  void rebase_leads(std::span<Party> equals);
+
+  const Snapshot& snapshot_;
+  Decision& decision_;
+  std::array<std::uint16_t, board::slot_count> slots_;
+  std::array<Party, board::slot_count> parties_;
+  std::size_t count_ = 0;
+  std::bitset<board::slot_count> contends_, drains_, blocked_;
+};
+
+}  // namespace cugate::gate

@@ -1,0 +1,275 @@
+#include "shim/gate/policy/policy.hpp"
+
+#include <algorithm>
+#include <span>
+
+#include "shim/gate/policy/accounts.hpp"
+#include "shim/gate/policy/parties.hpp"
+#include "shim/gate/policy/slices.hpp"
+
+namespace cugate::gate {
+namespace {
+
+using namespace std::chrono_literals;
+using board::slot_count;
+
+bool is_interruptible(const Rules& rules, const Member& member) {
+  return rules.slices_work && member.slice != Duration::zero() && member.slice <= short_slice;
+}
+
+// The making of one decision.
+class Round {
+ public:
+  Round(const Snapshot& snapshot, Decision& decision, Duration elapsed)
+      : snapshot_(snapshot),
+        rules_(snapshot.rules),
+        decision_(decision),
+        now_(decision.summary.at),
+        capacity_(std::max(rules_.permits, 1U)),
+        parties_(snapshot, decision, elapsed) {}
+
+  void run() {
+    choose();
+    let_lower_finish();
+    admit();
+    for (const Party& party : parties_.all()) {
+      for (const std::size_t slot : party.slots) assign(party, slot);
+    }
+    grant_overdue_turn();
+    summarise();
+  }
+
+ private:
+  bool preempted(const Party& party) const {
+    return rules_.preempt && party.priority < (party.on_short_slices ? top_dense_priority_ : top_priority_);
+  }
+  bool leaves_gaps(const Party& party) const { return rules_.slices_work && party.host_bound && !party.needs_permit; }
+  bool challenges(const Party& party) const { return party.contends && !party.chosen && !preempted(party); }
+
+  // Who should have the permits: the holders, then the line, then the line in place of holders whose turn is over.
+  void choose() {
+    const auto parties = parties_.all();
+    for (const Party& party : parties) {
+      if (party.contends) top_priority_ = std::max(top_priority_, party.priority);
+      if (party.contends && !leaves_gaps(party)) top_dense_priority_ = std::max(top_dense_priority_, party.priority);
+    }
+    std::size_t free = capacity_;
+    for (const bool holders : {true, false}) {
+      for (Party& party : parties) {
+        if (!challenges(party) || party.held != holders || (party.needs_permit && free == 0)) continue;
+        party.chosen = true;
+        free -= party.needs_permit ? 1 : 0;
+      }
+    }
+    for (Party& challenger : parties) {
+      if (!challenges(challenger) || challenger.held) continue;
+      const auto over = std::find_if(parties.rbegin(), parties.rend(), [&](const Party& holder) {
+        return holder.chosen && holder.held && holder.needs_permit &&
+               rest_of_turn(holder, challenger, rules_.quantum, now_) == Duration::zero();
+      });
+      if (over == parties.rend()) break;
+      over->chosen = false;
+      challenger.chosen = true;
+    }
+  }
+
+  // Whether a preempted process has a kernel under way that is worth waiting for.
+  bool is_finishing(const Party& party, std::size_t slot) const {
+    const Member& member = snapshot_.members[slot];
+    const board::Turn& turn = decision_.turns[slot];
+    return preempted(party) && parties_.drains(slot) && is_interruptible(rules_, member) &&
+           member.long_kernel_at < now_ - 2s && (turn.status == Status::holding || now_ < turn.since + longest_finish);
+  }
+
+  // Under rule 8. Nobody waits where another of its priority has interrupted the lower ones anyway.
+  void let_lower_finish() {
+    const auto parties = parties_.all();
+    const bool all_can_wait = std::all_of(parties.begin(), parties.end(), [&](const Party& party) {
+      return !party.chosen || (party.stepwise && !party.held);
+    });
+    lets_lower_finish_ = all_can_wait && std::any_of(parties.begin(), parties.end(), [&](const Party& party) {
+                           return std::any_of(party.slots.begin(), party.slots.end(),
+                                              [&](std::size_t slot) { return is_finishing(party, slot); });
+                         });
+    held_back_ = lets_lower_finish_;
+    for (Party& party : parties) party.chosen &= !lets_lower_finish_;
+  }
+
+  // A chosen party still waits while the work of those that it replaces fills the permits.
+  void admit() {
+    const auto parties = parties_.all();
+    std::size_t occupied = std::count_if(parties.begin(), parties.end(),
+                                         [&](const Party& party) { return party.occupies && !preempted(party); });
+    for (Party& party : parties) {
+      if (party.chosen && party.needs_permit && !party.occupies && !party.held) {
+        party.chosen = occupied < capacity_;
+        held_back_ |= !party.chosen;
+        occupied += party.chosen ? 1 : 0;
+      }
+      if (party.contends && !party.chosen && next_ == nullptr) next_ = &party;
+    }
+    // One that lets the first in line run beside it is not what that waits for.
+    const bool runs_beside = next_ != nullptr && next_->on_short_slices;
+    for (const Party& party : parties) {
+      if (leader_ == nullptr && party.chosen && !(runs_beside && leaves_gaps(party))) leader_ = &party;
+    }
+    for (const Party& party : parties) {
+      if (leader_ == nullptr && (party.occupies || (lets_lower_finish_ && preempted(party) && party.contends)))
+        leader_ = &party;
+    }
+  }
+
+  bool outranked(std::int32_t priority) const { return leader_ != nullptr && leader_->priority > priority; }
+
+  Status status_of(const Party& party, std::size_t slot) const {
+    const Member& member = snapshot_.members[slot];
+    const board::Turn& turn = decision_.turns[slot];
+    if (!member.wants) return Status::idle;
+    if (member.aside) return Status::guest;
+    if (parties_.contends(slot)) {
+      if (party.chosen) return Status::holding;
+      if (member.holds_elsewhere && !preempted(party) && !outranked(party.priority)) return Status::guest;
+      if (turn.status == Status::overdue && now_ < turn.since + rules_.quantum) return Status::overdue;
+    }
+    if (parties_.is_blocked(slot) && !preempted(party) && !out_of_credit(member, turn)) return Status::guest;
+    if (parties_.drains(slot) && !preempted(party)) return Status::yielding;
+    if (lets_lower_finish_ && is_finishing(party, slot)) return Status::yielding;
+    return out_of_credit(member, turn) ? Status::throttled : Status::waiting;
+  }
+
+  // One slot that stands for the party.
+  std::size_t spokesman(const Party& party) const {
+    const auto found = std::find_if(party.slots.begin(), party.slots.end(),
+                                    [&](std::size_t slot) { return parties_.contends(slot) || parties_.drains(slot); });
+    return found != party.slots.end() ? *found : party.slots[0];
+  }
+
+  void assign(const Party& party, std::size_t slot) {
+    board::Turn& turn = decision_.turns[slot];
+    const Status status = status_of(party, slot);
+    if (status != turn.status) turn.since = status == Status::holding && party.held ? party.since : now_;
+    turn.status = status;
+    if (status == Status::throttled) turn.behind = slot;
+    if (status == Status::waiting && leader_ != nullptr) turn.behind = spokesman(*leader_);
+  }
+
+  void grant_overdue_turn() {
+    std::size_t oldest = slot_count;
+    for (std::size_t slot = 0; slot < snapshot_.count; ++slot) {
+      const board::Turn& turn = decision_.turns[slot];
+      if (!parties_.contends(slot) || may_launch(turn.status)) continue;
+      if (oldest == slot_count || turn.since < decision_.turns[oldest].since) oldest = slot;
+    }
+    Time& not_before = decision_.summary.next_overdue_at;
+    not_before = std::min(not_before, now_ + 10 * rules_.quantum);
+    if (oldest == slot_count) return;
+    board::Turn& turn = decision_.turns[oldest];
+    if (now_ >= std::max(turn.since + rules_.max_wait, not_before)) {
+      turn.status = Status::overdue;
+      turn.since = now_;
+      not_before = now_ + (outranked(snapshot_.members[oldest].priority) ? 10 : 1) * rules_.quantum;
+    }
+  }
+
+  // How long until the clock alone changes this slot's status.
+  Duration until_change(std::size_t slot) const {
+    const board::Turn& turn = decision_.turns[slot];
+    Duration left = until_credit_changes(snapshot_.members[slot], turn);
+    if (turn.status == Status::overdue) left = std::min(left, turn.since + rules_.quantum - now_);
+    // Only the GPU knows when a stream reaches its turn point, so look again soon, and less often as it drags on.
+    if (turn.status == Status::yielding)
+      left = std::min(left, std::clamp<Duration>((now_ - turn.since) / 8, 100us, 10ms));
+    if (parties_.contends(slot) && !may_launch(turn.status)) {
+      left = std::min(left, std::max(turn.since + rules_.max_wait, decision_.summary.next_overdue_at) - now_);
+    }
+    return left;
+  }
+
+  void summarise() {
+    board::Summary& summary = decision_.summary;
+    summary.wanting = summary.waiting = 0;
+    summary.reviewer = slot_count;
+    Duration left = 1h;
+    for (std::size_t slot = 0; slot < snapshot_.count; ++slot) {
+      const Status status = decision_.turns[slot].status;
+      if (status == Status::idle) continue;
+      summary.wanting += parties_.contends(slot) ? 1 : 0;
+      summary.waiting += parties_.contends(slot) && status != Status::holding ? 1 : 0;
+      if (const Duration own = until_change(slot); own < left) {
+        left = own;
+        summary.reviewer = slot;
+      }
+    }
+    if (next_ != nullptr) {
+      summary.reviewer = spokesman(*next_);
+      for (Party holder : parties_.all()) {
+        if (held_back_ || !holder.chosen || !holder.needs_permit) continue;
+        if (!holder.held) holder.since = now_;
+        left = std::min(left, rest_of_turn(holder, *next_, rules_.quantum, now_));
+      }
+    }
+    summary.review_at = now_ + std::max<Duration>(left, 20us);
+  }
+
+  const Snapshot& snapshot_;
+  const Rules& rules_;
+  Decision& decision_;
+  const Time now_;
+  const std::size_t capacity_;
+  Parties parties_;
+  std::int32_t top_priority_ = INT32_MIN;
+  std::int32_t top_dense_priority_ = INT32_MIN;  // among those that leave no gaps worth using
+  const Party* leader_ = nullptr;                // the one that the others wait for
+  const Party* next_ = nullptr;                  // the first in line
+  bool lets_lower_finish_ = false;
+  bool held_back_ = false;  // it waits for work to stop, and not for a turn to end
+};
+
+// Under automatic permits. Any member can make a group take turns.
+bool may_take_turns(const Member& member) { return member.saturates != Saturates::no || member.group != 0; }
+
+}  // namespace
+
+void share_caps(Snapshot& snapshot) noexcept {
+  const std::span members(snapshot.members.data(), snapshot.count);
+  for (const Member& capped : members) {
+    if (!capped.present || capped.group == 0 || capped.max_share == whole_share) continue;
+    for (Member& other : members) {
+      if (other.present && other.group == capped.group) other.max_share = std::min(other.max_share, capped.max_share);
+    }
+  }
+}
+
+void decide(const Snapshot& snapshot, Time now, Decision& decision) noexcept {
+  const Duration elapsed = settle_accounts(snapshot, now, decision);
+  Round(snapshot, decision, elapsed).run();
+}
+
+Exposure exposure(const Snapshot& snapshot, std::size_t slot, Time now) noexcept {
+  const Rules& rules = snapshot.rules;
+  const Member& self = snapshot.members[slot];
+  Exposure result{.takes_turns = self.max_share < whole_share};
+  std::size_t rivals = 0;
+  for (std::size_t i = 0; i < snapshot.count; ++i) {
+    const Member& other = snapshot.members[i];
+    if (i == slot || !other.present) continue;
+    result.shared = true;
+    result.takes_turns |= other.min_share != 0;
+    result.outranks |= rules.preempt && (other.priority < self.priority || self.min_share != 0);
+    if (other.priority < self.priority) continue;
+    if (other.priority > self.priority && rules.preempt) {
+      result.preemptible = true;
+      result.takes_turns |= other.stepwise && is_interruptible(rules, self);
+      result.pressed |= other.was_active(now - 1s);
+    } else if (self.group == 0 || other.group != self.group || other.priority != self.priority) {
+      // Unequal weights will be wanted as soon as both saturate, and by then the queue would have no pause points.
+      const bool clash = may_take_turns(self) && may_take_turns(other);
+      rivals += rules.permits != 0 || clash || other.weight != self.weight ? 1 : 0;
+    }
+  }
+  result.takes_turns |= rivals >= std::max(rules.permits, 1U);
+  result.hurried = result.pressed && !(rules.slices_work && self.slice == least_slice);
+  return result;
+}
+
+}  // namespace cugate::gate

@@ -1,0 +1,43 @@
+#include "shim/gate/policy/siblings.hpp"
+
+#include <algorithm>
+
+#include "shim/board/decision_store.hpp"
+
+namespace cugate::gate {
+
+template <class Predicate>
+bool Siblings::any_sibling(const board::Seat& seat, Predicate predicate) const {
+  const std::uint64_t job = seat.mine().demand.job.load();
+  bool found = false;
+  for (const board::Board& board : boards_) {
+    board.each_member([&](std::size_t slot, const board::Tenancy& member) {
+      found = found || (member.demand.job.load() == job && predicate(board, slot, member));
+    });
+  }
+  return found;
+}
+
+void Siblings::survey(const board::Seat& seat) {
+  boards_.remove_if([](const board::Board& board) { return board.replaced(); });
+  for (const auto& path : board::list_boards(seat.board().path().parent_path())) {
+    const auto is_it = [&](const board::Board& board) { return board.path() == path; };
+    if (is_it(seat.board()) || std::any_of(boards_.begin(), boards_.end(), is_it)) continue;
+    try {
+      boards_.emplace_back(path, board::Board::Mode::look);
+    } catch (const board::Error&) {
+      continue;  // the job cannot be on a board that this process cannot read
+    }
+  }
+  any_ = any_sibling(seat, [](auto&&...) { return true; });
+}
+
+bool Siblings::hold_a_permit(const board::Seat& seat) const {
+  const board::Time heard_since = board::now() - board::silence_limit({});
+  return any_ && any_sibling(seat, [&](const board::Board& board, std::size_t slot, const board::Tenancy& member) {
+           return member.demand.heartbeat.load() >= heard_since &&
+                  glance(board.layout(), slot).turn.status == board::Status::holding;
+         });
+}
+
+}  // namespace cugate::gate

@@ -1,0 +1,123 @@
+#include "shim/gate/policy/pause_reasons.hpp"
+
+#include "tests/unit/catch.hpp"
+#include "tests/unit/gate/machine.hpp"
+
+using namespace cugate::gate;
+
+TEST_CASE("a blocked process holds nobody back, but is still paused by a higher priority") {
+  Machine machine;
+  Member& holder = machine.add(50);
+  Member& other = machine.add(0);
+  machine.decide();
+  holder.blocked = true;
+  for (const int priority : {0, 50}) {
+    other.priority = priority;
+    machine.run(10ms);
+    CHECK((machine.status(0) == Status::guest && machine.status(1) == Status::holding));
+  }
+  other.priority = 99;
+  machine.run(10ms);
+  CHECK(machine.status(0) == Status::waiting);
+  other.priority = 0;
+  holder.blocked = false;
+  machine.decide();
+  CHECK((machine.status(0) == Status::holding && machine.status(1) == Status::waiting));
+}
+
+TEST_CASE("a host-bound server lets a lower priority run only on a short slice that is seen to work") {
+  Machine machine(0);
+  Member& server = machine.add(50);
+  server.host_bound = machine.snapshot.rules.slices_work = true;
+  Member& trainer = machine.add(0);
+  trainer.slice = 250us;
+  Status expected = Status::waiting;
+  SECTION("then") { expected = Status::holding; }
+  SECTION("not unseen") { machine.snapshot.rules.slices_work = false; }
+  SECTION("not on libcuda's slice") { trainer.slice = {}; }
+  SECTION("not on one that gets nothing") { trainer.slice = 1us; }
+  SECTION("not beside a dense server") { server.host_bound = false; }
+  SECTION("not where permits are counted") { machine.snapshot.rules.permits = 1; }
+  machine.run(10ms);
+  CHECK((machine.status(0) == Status::holding && machine.status(1) == expected));
+}
+
+TEST_CASE("beside a host-bound server, busy processes on short slices take turns behind each other") {
+  Machine machine(0);
+  machine.add(50).host_bound = machine.snapshot.rules.slices_work = true;
+  for (int i = 0; i < 2; ++i) {
+    Member& trainer = machine.add(0);
+    trainer.slice = 250us;
+    trainer.saturates = Saturates::perhaps;
+  }
+  machine.run(5ms);
+  CHECK((machine.status(2) == Status::waiting && machine.decision.turns[2].behind == 1));
+  machine.run(2s);
+  CHECK((std::abs(machine.share(1) - 0.5) < 0.02 && machine.share(0) == 1));
+}
+
+TEST_CASE("short waits count at once where slices work, and elsewhere once they add up") {
+  // The share of the waiting time in which the process counts as blocked. Looks are 50 us apart.
+  const auto excused = [](Duration wait, Duration period, bool slices_work) {
+    BlockTimer timer;
+    int looks = 0, blocked = 0;
+    for (Time now = 1s; now < 2s; now += 50us) {
+      looks += now % period < wait ? 1 : 0;
+      blocked += timer.add(now % period < wait, slices_work, now) ? 1 : 0;
+    }
+    return blocked * 100 / looks;
+  };
+  CHECK(excused(100us, 10ms, true) == 0);
+  CHECK(excused(1ms, 20ms, true) == 85);
+  CHECK(excused(2ms, 20ms, false) == 0);
+  CHECK(excused(1ms, 2ms, false) > 80);
+  CHECK(excused(19ms, 20ms, false) > 97);
+}
+
+TEST_CASE("a process is host-bound when its launches come more slowly than its kernels end") {
+  HostBound verdict;
+  CHECK_FALSE(verdict.add(5ms, 15ms, 10ms));
+  CHECK(verdict.add(50ms, 150ms, 10ms));
+  CHECK(verdict.add(120ms, 150ms, 10ms));
+  CHECK_FALSE(verdict.add(190ms, 200ms, 10ms));
+  CHECK_FALSE(verdict.add(120ms, 150ms, 10ms));
+  CHECK_FALSE(verdict.add(300ms, 0ms, 10ms));
+  // A verdict does not outlive the work that it was about.
+  bool bound = verdict.add(50ms, 150ms, 10ms);
+  CHECK(bound);
+  for (int i = 0; i < 25; ++i) bound = verdict.add(2us, 0ms, 20ms);
+  CHECK_FALSE(bound);
+}
+
+TEST_CASE("a decoder lets an interruptible kernel finish first, and nobody else waits") {
+  Machine machine(0);
+  machine.stops = false;
+  machine.snapshot.rules.slices_work = true;
+  Member &decoder = machine.add(50), &trainer = machine.add(0);
+  decoder.wants = false;
+  decoder.stepwise = true;
+  decoder.saturates = Saturates::no;
+  trainer.slice = 1us;
+  machine.run(10ms);
+  decoder.wants = true;
+  SECTION("until it stands at a pause point") {
+    CHECK(exposure(machine.snapshot, 1, machine.now).takes_turns);
+    machine.run(1ms);
+    CHECK((machine.status(0) == Status::waiting && machine.status(1) == Status::yielding));
+    trainer.standing = true;
+  }
+  SECTION("for 5 ms at most") { machine.run(5ms); }
+  SECTION("not for a long kernel") { trainer.long_kernel_at = machine.now; }
+  SECTION("not on libcuda's slice") { trainer.slice = {}; }
+  SECTION("not where slices are unproven") { machine.snapshot.rules.slices_work = false; }
+  SECTION("not a server of single requests") { decoder.stepwise = false; }
+  machine.decide();
+  CHECK((machine.status(0) == Status::holding && machine.status(1) == Status::waiting));
+}
+
+TEST_CASE("two turns of many steps in a row make a process stepwise") {
+  Stepwise verdict;
+  CHECK_FALSE((verdict.add(17) || verdict.add(1) || verdict.add(17)));
+  CHECK((verdict.add(17) && verdict.add(3) && verdict.add(17) && verdict.add(1)));
+  CHECK_FALSE(verdict.add(1));
+}
