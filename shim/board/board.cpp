@@ -60,7 +60,7 @@ void create_board(const fs::path& path) {
   if (rlimit limit{}; getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < sizeof(Layout)) {
     throw Error("cannot create " + path.string() + " under this file size limit; raise `ulimit -f`");
   }
-  for (auto serial = now().count();; ++serial) {
+  for (auto serial = base::now().count();; ++serial) {
     const std::string draft = path.string() + ".draft-" + std::to_string(serial);
     const File file(draft, O_RDWR | O_CREAT | O_EXCL, 0600);
     if (!file && errno == EEXIST) continue;

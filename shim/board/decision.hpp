@@ -6,9 +6,12 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "shim/board/clock.hpp"
+#include "shim/base/clock.hpp"
 
 namespace cugate::board {
+
+using base::Duration;
+using base::Time;
 
 inline constexpr std::size_t slot_count = 256;
 

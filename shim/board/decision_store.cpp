@@ -45,8 +45,8 @@ Stamp read_decision(const Layout& layout, Decision& decision) noexcept {
   });
 }
 
-Glance glance(const Layout& layout, std::size_t slot) noexcept {
-  Glance result;
+TurnView read_turn(const Layout& layout, std::size_t slot) noexcept {
+  TurnView result;
   result.stamp = read_whole(layout, result.summary, [&](const StoredDecision& stored) {
     result.turn = slot < result.summary.count ? load_cell<Turn>(stored, 1 + slot) : Turn{};
   });

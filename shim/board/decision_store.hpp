@@ -11,12 +11,12 @@ using Stamp = std::uint64_t;
 Stamp read_decision(const Layout& layout, Decision& decision) noexcept;
 
 // The summary and one slot's turn.
-struct Glance {
+struct TurnView {
   Stamp stamp;
   Summary summary;
   Turn turn;
 };
-Glance glance(const Layout& layout, std::size_t slot) noexcept;
+TurnView read_turn(const Layout& layout, std::size_t slot) noexcept;
 
 // The stamp that a decision gets when this slot publishes it over `seen`.
 Stamp successor(Stamp seen, std::size_t slot) noexcept;

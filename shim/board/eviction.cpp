@@ -12,7 +12,7 @@ Asking::Asking(const Board& board, std::size_t slot, Reason reason, std::uint64_
       freed_before_(request_->freed.load()) {
   request_->wanted = wanted;
   serial_ = ++request_->asked;
-  board.layout().slots[slot].tenancy.bells.memory.ring();
+  board.layout().slots[slot].tenancy.wakeups.memory.wake();
 }
 
 Asking::State Asking::state() const noexcept {
@@ -22,7 +22,8 @@ Asking::State Asking::state() const noexcept {
   // Serials wrap, and somebody else may have asked since.
   if (static_cast<std::int32_t>(request_->answered.load() - serial_) >= 0) return State::answered;
   if ((occupant & 1) == 0) return State::ended;
-  const bool silent = slot.tenancy.demand.heartbeat.load() < now() - silence_limit(board_->header().rules.max_wait);
+  const bool silent =
+      slot.tenancy.demand.heartbeat.load() < base::now() - silence_limit(board_->header().rules.max_wait);
   return silent ? State::stopped : State::pending;
 }
 
@@ -32,9 +33,9 @@ std::uint64_t Asking::freed() const noexcept {
 }
 
 Evicted evict_and_wait(const Board& board, std::size_t slot, Duration timeout) noexcept {
-  const Time deadline = now() + timeout;
+  const Time deadline = base::now() + timeout;
   const Asking asking(board, slot, Reason::manual, board.layout().slots[slot].tenancy.memory.used.load());
-  while (asking.state() == Asking::State::pending && now() < deadline) {
+  while (asking.state() == Asking::State::pending && base::now() < deadline) {
     std::this_thread::sleep_for(std::chrono::milliseconds(2));
     board.reap_slot(slot);
   }

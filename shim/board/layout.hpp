@@ -12,7 +12,7 @@
 #include <string>
 #include <string_view>
 
-#include "shim/board/bell.hpp"
+#include "shim/base/futex.hpp"
 #include "shim/board/decision.hpp"
 
 namespace cugate::board {
@@ -116,7 +116,7 @@ struct Demand {
   Shared<std::uint8_t> wants;       // has kernels unfinished, or a launch under way
   Shared<Saturates> saturates;
   Shared<std::uint8_t> holds_elsewhere;
-  Shared<std::uint8_t> aside;  // is evicting or waiting for memory: takes no permit, and is not paused
+  Shared<std::uint8_t> bypass;  // is evicting or waiting for memory: takes no permit, and is not paused
 };
 
 // A pause point passes while the word is at least its own level.
@@ -130,9 +130,9 @@ struct PauseWords {
       waiting;  // the owner's graphs: 1 while a node waits for something other than the GPU
 };
 
-// Anyone rings; the owner's threads wait.
-struct Bells {
-  Bell permit, watcher, completion, memory;
+// Anyone wakes; the owner's threads wait.
+struct Wakeups {
+  base::Futex permit, watcher, completion, memory;
 };
 
 // The owner writes these on every tick, for `status` and its like.
@@ -201,7 +201,7 @@ struct Overrides {
 struct Tenancy {
   Demand demand;
   alignas(64) PauseWords pause;
-  alignas(64) Bells bells;
+  alignas(64) Wakeups wakeups;
   Totals totals;
   Overrides overrides;
   Identity identity;

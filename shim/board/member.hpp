@@ -10,12 +10,12 @@
 namespace cugate::board {
 
 // One slot of one board file. It never moves, and its addresses stay valid while its Member lives.
-class Seat {
+class OwnSlot {
  public:
   // Fills in the slot before anyone can see it. `first` says that no living process is on the board.
-  using Prepare = std::function<void(Seat& seat, bool first)>;
+  using Prepare = std::function<void(OwnSlot& own_slot, bool first)>;
 
-  Seat(const std::filesystem::path& path, const Prepare& prepare);
+  OwnSlot(const std::filesystem::path& path, const Prepare& prepare);
 
   const Board& board() const { return board_; }
   Layout& layout() const { return board_.layout(); }
@@ -25,7 +25,7 @@ class Seat {
 
   // Others stop counting this process. The slot stays locked, so the GPU can go on reading its pause word.
   void vacate() const noexcept;
-  // For a vacated seat: lets go of the board's file, unless a GPU may still read it. Returns whether it did.
+  // For a vacated slot: lets go of the board's file, unless a GPU may still read it. Returns whether it did.
   bool release_file() noexcept;
 
  private:
@@ -35,30 +35,30 @@ class Seat {
 class Member {
  public:
   // Throws Error.
-  Member(const std::filesystem::path& path, Seat::Prepare prepare);
+  Member(const std::filesystem::path& path, OwnSlot::Prepare prepare);
 
   // Any thread. The answer changes when the board's file is replaced, so take it afresh for each job, and
   // write whatever must stand in the slot again on every tick.
-  Seat& seat() const { return *current_.load(); }
+  OwnSlot& own_slot() const { return *current_.load(); }
 
-  // Takes a seat on the file that now has the board's name, creating it if need be. One thread at a time. Throws Error.
+  // Takes a slot on the file that now has the board's name, creating it if need be. One thread at a time. Throws Error.
   void rejoin();
-  // Queued work still reads the pause words of earlier seats, which a late writer may have closed. Once none
+  // Queued work still reads the pause words of earlier slots, which a late writer may have closed. Once none
   // can, this lets go of their files, whose memory returns when the last process has done so. The same thread.
-  void open_earlier_seats() const noexcept;
+  void open_earlier_slots() const noexcept;
 
  private:
-  // A seat that has been left, and still maps its file.
+  // A slot that has been left, and still maps its file.
   struct Earlier {
-    Seat* seat;
+    OwnSlot* own_slot;
     Time left_at;
     Time release_at;  // the next attempt
   };
 
-  Seat::Prepare prepare_;
-  std::vector<std::unique_ptr<Seat>> seats_;  // kept for good: other threads know a seat by its address
+  OwnSlot::Prepare prepare_;
+  std::vector<std::unique_ptr<OwnSlot>> own_slots_;  // kept for good: other threads know a slot by its address
   mutable std::vector<Earlier> earlier_;
-  std::atomic<Seat*> current_{nullptr};
+  std::atomic<OwnSlot*> current_{nullptr};
 };
 
 }  // namespace cugate::board

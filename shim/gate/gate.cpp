@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "shim/contexts/thread.hpp"
+#include "shim/base/thread.hpp"
 
 namespace cugate::gate {
 
@@ -19,48 +19,48 @@ void write_demand(board::Demand& demand, const config::ProcessSettings& settings
 Gate::Gate(const driver::Device& device, board::Member& member, contexts::Contexts& contexts,
            driver::ChannelGroups& groups, log::Log& log)
     : arbiter_(member),
-      lanes_(*this, contexts),
+      trackers_(*this, contexts),
       pause_words_(log),
       slices_(
-          device, groups, contexts, arbiter_, [this](int change) { permit_.step_aside(change); }, log),
-      watcher_(member, arbiter_, permit_, lanes_, tally_, pause_words_, slices_, log) {}
+          device, groups, contexts, arbiter_, [this](int change) { permit_.bypass(change); }, log),
+      watcher_(member, arbiter_, permit_, trackers_, time_account_, pause_words_, slices_, log) {}
 
 void Gate::start() {
-  contexts::start_thread("cugate-watcher", [this] { watcher_.run(); });
-  contexts::start_thread("cugate-complete", [this] { completion_.run(); });
-  contexts::start_thread("cugate-slices", [this] { slices_.run(); });
+  base::start_thread("cugate-watcher", [this] { watcher_.run(); });
+  base::start_thread("cugate-complete", [this] { completion_.run(); });
+  base::start_thread("cugate-slices", [this] { slices_.run(); });
 }
 
 void Gate::configure(const config::ProcessSettings& settings) {
   completion_.set_linger(std::chrono::ceil<Duration>(settings.linger));
   thread_cap_.set_limit(settings.concurrent_threads.value_or(0));
-  ++arbiter_.seat().header().roster;
+  ++arbiter_.own_slot().header().roster;
   arbiter_.decide();
 }
 
-CUdeviceptr Gate::pause_words(Lane& lane) {
-  const board::Seat& seat = arbiter_.seat();
-  if (lane.pace.seat != &seat) {
-    lane.pace.words = pause_words_.address(seat, lane.context.load());
-    lane.pace.seat = &seat;
+CUdeviceptr Gate::pause_words(StreamTracker& tracker) {
+  const board::OwnSlot& own_slot = arbiter_.own_slot();
+  if (tracker.pace.own_slot != &own_slot) {
+    tracker.pace.words = pause_words_.address(own_slot, tracker.context.load());
+    tracker.pace.own_slot = &own_slot;
   }
-  return lane.pace.words;
+  return tracker.pace.words;
 }
 
 void Gate::forget_context(CUcontext context, bool primary) {
-  lanes_.forget_context(context);
+  trackers_.forget_context(context);
   pause_words_.forget(context, primary);
   slices_.forget_context(context);
   // A stream that died at a turn point or in a wait never cleared its word.
-  board::PauseWords& words = arbiter_.seat().mine().pause;
+  board::PauseWords& words = arbiter_.own_slot().mine().pause;
   for (auto& word : words.standing) word = 0;
   for (auto& word : words.waiting) word = 0;
 }
 
 Duration Gate::idle_for() const noexcept {
   if (permit_.activity().wanted()) return {};
-  const Time since = std::max(arbiter_.glance().turn.since, arbiter_.seat().mine().totals.last_active.load());
-  return std::max(board::now() - since, Duration::zero());
+  const Time since = std::max(arbiter_.read_turn().turn.since, arbiter_.own_slot().mine().totals.last_active.load());
+  return std::max(base::now() - since, Duration::zero());
 }
 
 }  // namespace cugate::gate

@@ -30,13 +30,13 @@ class Gate {
     slices_.wake();
   }
 
-  Lanes& lanes() { return lanes_; }
-  Tally& tally() { return tally_; }
+  StreamTrackers& trackers() { return trackers_; }
+  TimeAccount& time_account() { return time_account_; }
   Permit& permit() { return permit_; }
-  Rules rules() const { return read_rules(arbiter_.seat().header()); }
-  Exposure exposure() { return arbiter_.exposure(); }
-  // The device address of the pause words in the lane's context, or 0 where there can be no pause points.
-  CUdeviceptr pause_words(Lane& lane);
+  Rules rules() const { return read_rules(arbiter_.own_slot().header()); }
+  PauseNeeds pause_needs() { return arbiter_.pause_needs(); }
+  // The device address of the pause words in the tracker's context, or 0 where there can be no pause points.
+  CUdeviceptr pause_words(StreamTracker& tracker);
   // Before the program can use it.
   void context_created(CUcontext context) { slices_.context_created(context); }
   // `primary`: it was this GPU's primary context.
@@ -45,32 +45,32 @@ class Gate {
   // How long the process has had no kernel unfinished. Zero while it has; may be two ticks late in starting.
   Duration idle_for() const noexcept;
 
-  // While one exists the process pauses nobody, and what it has queued runs without a permit. For freeing memory,
-  // which waits for queued work, and for waiting on others to do so. Keep it for a bounded time.
-  class Aside {
-   public:
-    explicit Aside(Gate& gate) : gate_(gate) { gate_.permit_.step_aside(1); }
-    Aside(const Aside&) = delete;
-    ~Aside() { gate_.permit_.step_aside(-1); }
-
-   private:
-    Gate& gate_;
-  };
-
  private:
   friend class Launch;
 
   Arbiter arbiter_;
   Permit permit_{arbiter_};
-  Tally tally_{arbiter_};
-  Lanes lanes_;
-  ThreadCap thread_cap_{lanes_};
+  TimeAccount time_account_{arbiter_};
+  StreamTrackers trackers_;
+  ThreadCap thread_cap_{trackers_};
   KernelTimes times_;
   PauseWords pause_words_;
   std::atomic<Time> last_launch_{};  // relaxed: it only feeds an average
   SliceSetter slices_;
-  Completion completion_{arbiter_, permit_, lanes_, times_, tally_};
+  Completion completion_{arbiter_, permit_, trackers_, times_, time_account_};
   Watcher watcher_;
+};
+
+// While one exists the process pauses nobody, and what it has queued runs without a permit. For freeing memory,
+// which waits for queued work, and for waiting on others to do so. Keep it for a bounded time.
+class GateBypass {
+ public:
+  explicit GateBypass(Gate& gate) : gate_(gate) { gate_.permit().bypass(1); }
+  GateBypass(const GateBypass&) = delete;
+  ~GateBypass() { gate_.permit().bypass(-1); }
+
+ private:
+  Gate& gate_;
 };
 
 }  // namespace cugate::gate

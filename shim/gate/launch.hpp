@@ -15,37 +15,41 @@ struct Work {
   bool is_graph() const { return kind == Kind::whole_graph || kind == Kind::pausable_graph; }
 };
 
-// Lives around the driver's launch call, on the lane's thread.
+// Lives around the driver's launch call, on the tracker's thread.
 class Launch {
  public:
   // Whether a launch needs nothing but the permit.
-  static bool is_plain(Lane& lane) noexcept { return !lane.gate.exposure().any() && !lane.gate.thread_cap_.is_set(); }
+  static bool is_plain(StreamTracker& tracker) noexcept {
+    return !tracker.gate.pause_needs().any() && !tracker.gate.thread_cap_.is_set();
+  }
 
-  Launch(Lane& lane, Work work) noexcept : lane_(lane), work_(work) { is_plain(lane) ? enter() : enter_with_care(); }
+  Launch(StreamTracker& tracker, Work work) noexcept : tracker_(tracker), work_(work) {
+    is_plain(tracker) ? enter() : enter_with_care();
+  }
   // Of a kernel, where is_plain().
-  explicit Launch(Lane& lane) noexcept : lane_(lane), work_{Work::Kind::kernel, 0} { enter(); }
+  explicit Launch(StreamTracker& tracker) noexcept : tracker_(tracker), work_{Work::Kind::kernel, 0} { enter(); }
   Launch(const Launch&) = delete;
 
   [[gnu::always_inline]] ~Launch() {
-    CUstream stream = lane_.stream.load();
-    if (timed_) lane_.stopwatch.stop(stream);
+    CUstream stream = tracker_.stream.load();
+    if (timed_) tracker_.stopwatch.stop(stream);
     // After a failed launch too: its pause point is queued work, and must get its turn.
     if (marked_) {
-      lane_.markers.after(stream);
+      tracker_.markers.after(stream);
     } else {
-      driver::cuda().cuEventRecord(lane_.done, stream);
-      lane_.records.raise();
+      driver::cuda().cuEventRecord(tracker_.done, stream);
+      tracker_.records.raise();
     }
-    if (capped_) lane_.gate.thread_cap_.leave();
-    lane_.gate.permit_.leave();
+    if (capped_) tracker_.gate.thread_cap_.leave();
+    tracker_.gate.permit_.leave();
   }
 
   // Takes the driver's answer, and hands it on.
   CUresult result(CUresult result) noexcept {
     if (result != CUDA_SUCCESS) return result;
-    lane_.launches.raise();
-    if (work_.is_graph()) lane_.graph_launches.raise();
-    if (work_.kind == Work::Kind::pausable_graph) lane_.graph_pause_points.raise();
+    tracker_.launches.raise();
+    if (work_.is_graph()) tracker_.graph_launches.raise();
+    if (work_.kind == Work::Kind::pausable_graph) tracker_.graph_pause_points.raise();
     // Only a stream that takes the launch has refused the pause point as such.
     if (refusal_ != CUDA_SUCCESS) give_up_pause_points();
     return result;
@@ -53,18 +57,18 @@ class Launch {
 
  private:
   void enter() noexcept {
-    lane_.gate.permit_.enter();
-    lane_.gate.lanes_.keep_listed(lane_);
+    tracker_.gate.permit_.enter();
+    tracker_.gate.trackers_.keep_listed(tracker_);
   }
   void enter_with_care() noexcept;
-  void bound_backlog(GpuTime expected, Exposure exposure) noexcept;
+  void bound_backlog(GpuTime expected, PauseNeeds pause_needs) noexcept;
   bool is_left_to_slices() const noexcept;
   void note_gap() noexcept;
   void account(std::uint64_t key, KernelTimes::Estimate estimate) noexcept;
   void insert(Point point) noexcept;
   void give_up_pause_points() noexcept;
 
-  Lane& lane_;
+  StreamTracker& tracker_;
   const Work work_;
   bool capped_ = false;
   bool marked_ = false;

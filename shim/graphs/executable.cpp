@@ -49,8 +49,8 @@ Executable::Executable(CUgraphExec exec, CUgraph graph, cuuint64_t flags, CUcont
   timed_launched_ = make_event(CU_EVENT_DISABLE_TIMING);
 }
 
-bool Executable::needs_twin(gate::Exposure exposure) const {
-  return exposure.needs_points() || (has_waits_ && exposure.holds_others_back());
+bool Executable::needs_twin(gate::PauseNeeds pause_needs) const {
+  return pause_needs.needs_points() || (has_waits_ && pause_needs.holds_others_back());
 }
 
 template <class Step>
@@ -70,46 +70,46 @@ void Executable::drop(const std::string& why) {
   source_.reset();
 }
 
-CUresult Executable::launch(gate::Lane& lane, const std::function<CUresult(CUgraphExec)>& call) {
+CUresult Executable::launch(gate::StreamTracker& tracker, const std::function<CUresult(CUgraphExec)>& call) {
   const std::lock_guard lock(mutex_);
-  const gate::Exposure exposure = gate_.exposure();
-  if (lane.context.load() != context_) attempt([&] { drop("it is launched in another context"); });
+  const gate::PauseNeeds pause_needs = gate_.pause_needs();
+  if (tracker.context.load() != context_) attempt([&] { drop("it is launched in another context"); });
   Twin* twin = nullptr;
-  if (source_ && needs_twin(exposure)) attempt([&] { twin = choose_twin(lane, exposure); });
+  if (source_ && needs_twin(pause_needs)) attempt([&] { twin = choose_twin(tracker, pause_needs); });
   if (twin != nullptr) {
-    if (launch_in_order(lane, twin, call) == CUDA_SUCCESS) return CUDA_SUCCESS;
+    if (launch_in_order(tracker, twin, call) == CUDA_SUCCESS) return CUDA_SUCCESS;
     attempt([&] { drop("the launch failed"); });
   }
-  return launch_in_order(lane, nullptr, call);
+  return launch_in_order(tracker, nullptr, call);
 }
 
-CUresult Executable::launch_in_order(gate::Lane& lane, const Twin* twin,
+CUresult Executable::launch_in_order(gate::StreamTracker& tracker, const Twin* twin,
                                      const std::function<CUresult(CUgraphExec)>& call) {
   gate::Work work = whole_work(exec_);
   if (twin != nullptr && twin->recipe().pausable) work.kind = gate::Work::Kind::pausable_graph;
-  gate::Launch launch(lane, work);
+  gate::Launch launch(tracker, work);
   // The driver runs the launches of one executable in order, whatever their streams. Twins must keep that promise.
   const unsigned serial = twin != nullptr ? twin->recipe().serial : 0;
-  if (last_ && last_ != serial) cuda().cuStreamWaitEvent(lane.stream.load(), launched_.get(), 0);
+  if (last_ && last_ != serial) cuda().cuStreamWaitEvent(tracker.stream.load(), launched_.get(), 0);
   const CUresult result = launch.result(call(twin != nullptr ? twin->exec() : exec_));
   if (result == CUDA_SUCCESS && !refused_) {
-    cuda().cuEventRecord(launched_.get(), lane.stream.load());
+    cuda().cuEventRecord(launched_.get(), tracker.stream.load());
     last_ = serial;
   }
   if (result == CUDA_SUCCESS && twin != nullptr && twin->recipe().timed) {
-    cuda().cuEventRecord(timed_launched_.get(), lane.stream.load());
+    cuda().cuEventRecord(timed_launched_.get(), tracker.stream.load());
     ++timed_launches_;
   }
   return result;
 }
 
-Twin* Executable::choose_twin(gate::Lane& lane, gate::Exposure exposure) {
-  const CUdeviceptr words = gate_.pause_words(lane);
+Twin* Executable::choose_twin(gate::StreamTracker& tracker, gate::PauseNeeds pause_needs) {
+  const CUdeviceptr words = gate_.pause_words(tracker);
   if (words == 0) throw std::runtime_error("the driver refuses them");
   std::erase_if(twins_, [&](const auto& entry) { return entry.second.recipe().words != words; });
   learn_durations();
-  const bool timed = durations_.empty() && exposure.needs_points() && timed_launches_ < most_timed_launches;
-  const unsigned key = timed ? timed_twin : exposure.spacing();
+  const bool timed = durations_.empty() && pause_needs.needs_points() && timed_launches_ < most_timed_launches;
+  const unsigned key = timed ? timed_twin : pause_needs.spacing();
   if (const auto known = twins_.find(key); known != twins_.end()) return &known->second;
   // A twin takes GPU memory, which a program that has sized itself to the card will want.
   std::size_t free = 0, total = 0;
@@ -121,8 +121,8 @@ Twin* Executable::choose_twin(gate::Lane& lane, gate::Exposure exposure) {
   });
 
   const Plan points =
-      plan(shape_, durations_.empty() ? std::vector(shape_.nodes.size(), assumed_duration) : durations_, exposure);
-  const Twin::Recipe recipe{points, ++twins_made_, context_, words, flags_, timed, exposure.needs_points()};
+      plan(shape_, durations_.empty() ? std::vector(shape_.nodes.size(), assumed_duration) : durations_, pause_needs);
+  const Twin::Recipe recipe{points, ++twins_made_, context_, words, flags_, timed, pause_needs.needs_points()};
   Twin& twin = twins_.try_emplace(key, *source_, shape_, recipe).first->second;
   for (std::size_t i = 0; i < disabled_.size(); ++i) {
     if (disabled_[i]) check(cuda().cuGraphNodeSetEnabled(twin.exec(), twin.node(i), 0), "cuGraphNodeSetEnabled");
@@ -144,12 +144,12 @@ void Executable::updated_from(CUgraph graph) {
   if (refused_) return;
   attempt([&] {
     source_.reset();
-    if (!needs_twin(gate_.exposure()) && ++updates_ > most_idle_updates) return twins_.clear();
+    if (!needs_twin(gate_.pause_needs()) && ++updates_ > most_idle_updates) return twins_.clear();
     const std::vector<CUgraphNode> nodes = list_nodes(graph);
     // With equal shapes, the driver has paired the nodes by their numbers.
     if (read_shape(graph, nodes) != shape_) return drop("it was updated from a graph built in another order");
     source_.emplace(graph, nodes);
-    for (auto& [exposure, twin] : twins_) twin.update(*source_, shape_);
+    for (auto& [pause_needs, twin] : twins_) twin.update(*source_, shape_);
   });
 }
 
@@ -160,7 +160,7 @@ void Executable::node_changed(CUgraphNode node, const std::function<CUresult(CUg
   attempt([&] {
     const std::size_t number = numbers_.at(node);
     check(change_graph(source_->nodes()[number]), "a change to a node");
-    for (auto& [exposure, twin] : twins_) check(change_exec(twin.exec(), twin.node(number)), "a change to a node");
+    for (auto& [pause_needs, twin] : twins_) check(change_exec(twin.exec(), twin.node(number)), "a change to a node");
   });
 }
 
@@ -169,7 +169,7 @@ void Executable::node_enabled(CUgraphNode node, bool enabled) {
   attempt([&] {
     const std::size_t number = numbers_.at(node);
     disabled_[number] = !enabled;
-    for (auto& [exposure, twin] : twins_) {
+    for (auto& [pause_needs, twin] : twins_) {
       check(cuda().cuGraphNodeSetEnabled(twin.exec(), twin.node(number), enabled ? 1 : 0), "cuGraphNodeSetEnabled");
     }
   });
@@ -182,7 +182,7 @@ void Executable::leave_whole(const std::string& why) {
 
 void Executable::abandon() {
   const std::lock_guard lock(mutex_);
-  for (auto& [exposure, twin] : twins_) twin.abandon();
+  for (auto& [pause_needs, twin] : twins_) twin.abandon();
   if (source_) source_->abandon();
   std::ignore = launched_.release();
   std::ignore = timed_launched_.release();

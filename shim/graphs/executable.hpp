@@ -29,7 +29,7 @@ class Executable {
   CUcontext context() const { return context_; }
 
   // Gates a launch. `call` is the driver's.
-  CUresult launch(gate::Lane& lane, const std::function<CUresult(CUgraphExec)>& call);
+  CUresult launch(gate::StreamTracker& tracker, const std::function<CUresult(CUgraphExec)>& call);
 
   // These follow an update that the driver has accepted.
   void updated_from(CUgraph graph);
@@ -44,11 +44,12 @@ class Executable {
  private:
   template <class Step>
   void attempt(Step step);
-  bool needs_twin(gate::Exposure exposure) const;
+  bool needs_twin(gate::PauseNeeds pause_needs) const;
   void drop(const std::string& why);
-  Twin* choose_twin(gate::Lane& lane, gate::Exposure exposure);
+  Twin* choose_twin(gate::StreamTracker& tracker, gate::PauseNeeds pause_needs);
   void learn_durations();
-  CUresult launch_in_order(gate::Lane& lane, const Twin* twin, const std::function<CUresult(CUgraphExec)>& call);
+  CUresult launch_in_order(gate::StreamTracker& tracker, const Twin* twin,
+                           const std::function<CUresult(CUgraphExec)>& call);
 
   CUgraphExec exec_;
   CUcontext context_;
@@ -63,7 +64,7 @@ class Executable {
   std::optional<Clone> source_;  // none: whole, at least until the next whole-graph update
   std::vector<bool> disabled_;
   std::vector<GpuTime> durations_;  // empty until timed
-  std::map<unsigned, Twin> twins_;  // by the bits of the exposure that each serves
+  std::map<unsigned, Twin> twins_;  // by the bits of the pause needs that each serves
   unsigned timed_launches_ = 0;
   OwnedEvent timed_launched_;  // follows the last of those
   unsigned updates_ = 0;

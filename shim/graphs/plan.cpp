@@ -41,14 +41,14 @@ std::vector<GpuTime> durations(const Shape& shape, const std::vector<GpuTime>& s
   return result;
 }
 
-Plan plan(const Shape& shape, const std::vector<GpuTime>& durations, gate::Exposure exposure) {
+Plan plan(const Shape& shape, const std::vector<GpuTime>& durations, gate::PauseNeeds pause_needs) {
   Plan points(shape.nodes.size(), Point::none);
   std::vector<gate::Spacing> after(shape.nodes.size());
   for (const std::size_t i : shape.order()) {
     const Shape::Node& node = shape.nodes[i];
     if (!node.dependencies.empty()) after[i] = after[node.dependencies.front()];
     for (const std::size_t dependency : node.dependencies) after[i].join(after[dependency]);
-    points[i] = after[i].before(durations[i], exposure, !node.pausable);
+    points[i] = after[i].before(durations[i], pause_needs, !node.pausable);
   }
   return points;
 }

@@ -43,6 +43,6 @@ using Plan = std::vector<Point>;
 std::vector<GpuTime> durations(const Shape& shape, const std::vector<GpuTime>& starts);
 
 // Spaces the points along every path by these durations.
-Plan plan(const Shape& shape, const std::vector<GpuTime>& durations, gate::Exposure exposure);
+Plan plan(const Shape& shape, const std::vector<GpuTime>& durations, gate::PauseNeeds pause_needs);
 
 }  // namespace cugate::graphs

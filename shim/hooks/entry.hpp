@@ -4,9 +4,9 @@
 #include <exception>
 #include <optional>
 
+#include "shim/base/guards.hpp"
 #include "shim/base/hook_scope.hpp"
 #include "shim/driver/library.hpp"
-#include "shim/log/guards.hpp"
 #include "shim/process/lifetime.hpp"
 
 namespace cugate::hooks {
@@ -31,8 +31,8 @@ struct Entry;
 template <std::size_t Index, When Scope, const auto& Handler, class Result, class... Args>
 struct Entry<Index, Scope, Handler, Result(Args...)> {
   static Result call(Args... args) {
-    const log::ErrnoKept errno_kept;
-    const log::Uncancellable uncancellable;
+    const base::ErrnoKept errno_kept;
+    const base::Uncancellable uncancellable;
     const base::HookScope scope;
     Real<Result, Args...> real{reinterpret_cast<Result (*)(Args...)>(real_function(Index))};
     if (real.function == nullptr) return driver::Call<Result(Args...)>::missing;

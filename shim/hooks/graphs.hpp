@@ -10,10 +10,10 @@ using driver::GraphCalls;
 
 template <Flavour F>
 constexpr auto launch_graph = [](Process& process, auto& real, CUgraphExec exec, CUstream stream) {
-  gate::Lane* lane = lane_to_gate(process, explicit_stream(stream, F));
-  const auto executable = lane != nullptr ? process.graphs().find(exec) : nullptr;
-  if (!executable) return gated(lane, graphs::whole_work(exec), [&] { return real(exec, stream); });
-  return executable->launch(*lane, [&](CUgraphExec chosen) { return real(chosen, stream); });
+  gate::StreamTracker* tracker = tracker_to_gate(process, explicit_stream(stream, F));
+  const auto executable = tracker != nullptr ? process.graphs().find(exec) : nullptr;
+  if (!executable) return gated(tracker, graphs::whole_work(exec), [&] { return real(exec, stream); });
+  return executable->launch(*tracker, [&](CUgraphExec chosen) { return real(chosen, stream); });
 };
 
 // From the arguments of each call that instantiates. cuGraphExecGetFlags does not give them all back.

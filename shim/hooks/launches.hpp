@@ -13,14 +13,14 @@ using gate::Work;
 using process::Process;
 
 // Null for a launch that needs no permit: it is being captured, or must fail.
-inline gate::Lane* lane_to_gate(Process& process, CUstream stream) {
-  return process.captures().may_capture(stream) ? nullptr : process.lane(stream);
+inline gate::StreamTracker* tracker_to_gate(Process& process, CUstream stream) {
+  return process.captures().may_capture(stream) ? nullptr : process.tracker(stream);
 }
 
 template <class Call>
-[[gnu::flatten]] CUresult gated(gate::Lane* lane, Work work, Call call) {
-  if (lane == nullptr) return call();
-  gate::Launch launch(*lane, work);
+[[gnu::flatten]] CUresult gated(gate::StreamTracker* tracker, Work work, Call call) {
+  if (tracker == nullptr) return call();
+  gate::Launch launch(*tracker, work);
   return launch.result(call());
 }
 
@@ -43,12 +43,13 @@ constexpr auto launch_kernel_ex = [](Process& process, auto& real, const CUlaunc
       work.kind = Work::Kind::overlapping_kernel;
     }
   }
-  gate::Lane* lane = lane_to_gate(process, explicit_stream(config->hStream, F));
+  gate::StreamTracker* tracker = tracker_to_gate(process, explicit_stream(config->hStream, F));
   streams::Priorities& priorities = process.priorities();
   const auto priority =
       requested || priorities.has_kernel_rules() ? priorities.for_kernel(function, requested) : requested;
   const auto launch = [&](const CUlaunchConfig* as) {
-    return process.tracer().launched(gated(lane, work, [&] { return real(as, function, parameters, extra); }), function,
+    return process.tracer().launched(gated(tracker, work, [&] { return real(as, function, parameters, extra); }),
+                                     function,
                                      {{as->gridDimX, as->gridDimY, as->gridDimZ},
                                       {as->blockDimX, as->blockDimY, as->blockDimZ},
                                       as->sharedMemBytes});
@@ -66,10 +67,10 @@ template <Flavour F, class Call, class... Extra>
                                                    unsigned shared, CUstream stream, void** parameters,
                                                    Extra... extra) {
   const CUstream target = explicit_stream(stream, F);
-  gate::Lane* lane = lane_to_gate(process, target);
+  gate::StreamTracker* tracker = tracker_to_gate(process, target);
   const bool has_rules = process.priorities().has_kernel_rules() && driver::cuda().cuLaunchKernelEx;
   const auto priority = has_rules ? process.priorities().for_kernel(function, std::nullopt) : std::nullopt;
-  const CUresult result = gated(lane, kernel_work(function, gx, gy, gz), [&] {
+  const CUresult result = gated(tracker, kernel_work(function, gx, gy, gz), [&] {
     if (!priority) return real(function, gx, gy, gz, bx, by, bz, shared, stream, parameters, extra...);
     std::array<CUlaunchAttribute, 2> attributes{
         {{.id = CU_LAUNCH_ATTRIBUTE_PRIORITY}, {.id = CU_LAUNCH_ATTRIBUTE_COOPERATIVE}}};
@@ -88,22 +89,22 @@ template <Flavour F>
 constexpr auto launch_kernel = [](Process& process, auto& real, CUfunction function, unsigned gx, unsigned gy,
                                   unsigned gz, unsigned bx, unsigned by, unsigned bz, unsigned shared, CUstream stream,
                                   void** parameters, auto... extra) __attribute__((always_inline)) {
-  gate::Lane* lane = process.plain_lane(explicit_stream(stream, F));
-  if (lane == nullptr) [[unlikely]]
+  gate::StreamTracker* tracker = process.plain_tracker(explicit_stream(stream, F));
+  if (tracker == nullptr) [[unlikely]]
     return launch_kernel_with_care<F>(process, real, function, gx, gy, gz, bx, by, bz, shared, stream, parameters,
                                       extra...);
-  gate::Launch launch(*lane);
+  gate::Launch launch(*tracker);
   return launch.result(real(function, gx, gy, gz, bx, by, bz, shared, stream, parameters, extra...));
 };
 
 constexpr auto launch_on_default_stream = [](Process& process, auto& real, CUfunction function, auto... grid) {
-  return gated(lane_to_gate(process, CU_STREAM_LEGACY), kernel_work(function, grid...),
+  return gated(tracker_to_gate(process, CU_STREAM_LEGACY), kernel_work(function, grid...),
                [&] { return real(function, grid...); });
 };
 
 constexpr auto launch_grid_async = [](Process& process, auto& real, CUfunction function, int width, int height,
                                       CUstream stream) {
-  return gated(lane_to_gate(process, explicit_stream(stream, legacy)), kernel_work(function, width, height),
+  return gated(tracker_to_gate(process, explicit_stream(stream, legacy)), kernel_work(function, width, height),
                [&] { return real(function, width, height, stream); });
 };
 
@@ -112,8 +113,8 @@ constexpr auto launch_on_devices = [](Process& process, auto& real, CUDA_LAUNCH_
                                       unsigned flags) {
   std::list<gate::Launch> launches;
   for (const CUDA_LAUNCH_PARAMS& part : std::span(list, list != nullptr ? count : 0)) {
-    if (gate::Lane* lane = lane_to_gate(process, explicit_stream(part.hStream, legacy))) {
-      launches.emplace_back(*lane, kernel_work(part.function, part.gridDimX, part.gridDimY, part.gridDimZ));
+    if (gate::StreamTracker* tracker = tracker_to_gate(process, explicit_stream(part.hStream, legacy))) {
+      launches.emplace_back(*tracker, kernel_work(part.function, part.gridDimX, part.gridDimY, part.gridDimZ));
     }
   }
   const CUresult result = real(list, count, flags);

@@ -11,12 +11,12 @@
 #include <string>
 #include <vector>
 
+#include "shim/base/guards.hpp"
 #include "shim/driver/imports.hpp"
 #include "shim/hooks/loader.hpp"
 #include "shim/hooks/symbols.hpp"
 #include "shim/hooks/unseen.hpp"
 #include "shim/hooks/watched.hpp"
-#include "shim/log/guards.hpp"
 #include "shim/process/lifetime.hpp"
 
 namespace cugate::hooks {
@@ -130,8 +130,8 @@ std::uint64_t key_of(void* handle) {
 }  // namespace
 
 void rebind_library_at(const void* address) noexcept {
-  const log::ErrnoKept errno_kept;
-  const log::Uncancellable uncancellable;
+  const base::ErrnoKept errno_kept;
+  const base::Uncancellable uncancellable;
   try {
     if (const std::optional<LoadedObject> object = LoadedObject::containing(address)) catch_or_report(*object);
   } catch (const std::bad_alloc& error) {
@@ -145,7 +145,7 @@ bool examine_libraries(void* handle) noexcept {
   const std::uint64_t key = key_of(handle);
   std::atomic<std::uint64_t>& entry = examined[key % examined.size()];
   if (entry.load() == key) return true;
-  const log::Uncancellable uncancellable;
+  const base::Uncancellable uncancellable;
   try {
     if (!examine_with_dependencies(handle)) return false;
     entry = key;

@@ -75,7 +75,7 @@ arch::Route answer_lookup(void* answer) {
 
 extern "C" [[gnu::used]] arch::Route cugate_route_dlsym(const void* caller, void* handle, const char* name) noexcept {
   static std::atomic<void*> known;
-  const log::ErrnoKept errno_kept;
+  const base::ErrnoKept errno_kept;
   const arch::Route onward{nullptr, next_definition(known, "dlsym")};
   if (name == nullptr) return onward;
   const bool is_library = handle != RTLD_DEFAULT && handle != RTLD_NEXT;

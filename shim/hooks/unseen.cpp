@@ -4,6 +4,7 @@
 #include <atomic>
 #include <string>
 
+#include "shim/base/message.hpp"
 #include "shim/memory/spill/spill.hpp"
 #include "shim/process/lifetime.hpp"
 #include "shim/process/process.hpp"
@@ -23,7 +24,7 @@ void announce(Unseen kind, std::string_view what, bool refused) {
                         : kind == Unseen::work ? " (that part runs unmanaged, and no memory is spilled)"
                                                : " (from now on nothing is gated, evicted or spilled)";
   const std::string line = std::string(what) + outcome;
-  log::tell_user(line);
+  base::tell_user(line);
   if (process::Process* process = process::running()) process->log().warn(line);
 }
 

@@ -8,11 +8,11 @@
 #include <string_view>
 
 #include "shim/arch/stubs.hpp"
+#include "shim/base/guards.hpp"
 #include "shim/driver/later_calls.hpp"
 #include "shim/driver/library.hpp"
 #include "shim/hooks/symbols.hpp"
 #include "shim/hooks/unseen.hpp"
-#include "shim/log/guards.hpp"
 #include "shim/process/lifetime.hpp"
 #include "shim/process/process.hpp"
 
@@ -127,8 +127,8 @@ extern "C" [[gnu::used]] void* cugate_before_watched_call(unsigned index) noexce
   void* const address = watch.address.load();
   process::Process* const process = process::running();
   if (process != nullptr && watch.told.load() == process) return address;
-  const log::ErrnoKept errno_kept;
-  const log::Uncancellable uncancellable;
+  const base::ErrnoKept errno_kept;
+  const base::Uncancellable uncancellable;
   if (!before_call(watch.name.data())) return reinterpret_cast<void*>(refused_call);
   watch.told = process;
   return address;

@@ -51,11 +51,4 @@ class Log {
   std::unique_ptr<State> state_;
 };
 
-// False if descriptor 2 is closed, or is marked close-on-exec. One that was inherited or put there by dup2() never is,
-// so that is a file that merely took the number of a closed stderr.
-bool has_stderr() noexcept;
-
-// One line on stderr, after "cugate: ", with control characters escaped. Leaves errno alone and raises no SIGPIPE.
-void tell_user(std::string_view message) noexcept;
-
 }  // namespace cugate::log

@@ -10,8 +10,9 @@
 
 #include "shim/base/file.hpp"
 #include "shim/base/file_thread.hpp"
+#include "shim/base/guards.hpp"
+#include "shim/base/message.hpp"
 #include "shim/log/directory.hpp"
-#include "shim/log/guards.hpp"
 
 namespace cugate::log {
 namespace {
@@ -30,14 +31,14 @@ std::string describe_failure(const std::filesystem::path& dir, int error) {
 RotatingFile::RotatingFile(int pid) : stem_(new_file_stem(pid)) {}
 
 std::string_view RotatingFile::append(std::string_view lines, std::string_view heading, const Options& options) {
-  const ErrnoKept errno_kept;
+  const base::ErrnoKept errno_kept;
   int error = 0;
   try {
     base::on_file_thread([&] { error = append_all(lines, heading, options); });
   } catch (const std::system_error& failure) {
     error = failure.code().value();
   }
-  if (error != 0 && !std::exchange(told_user_, true)) tell_user(describe_failure(options.dir, error));
+  if (error != 0 && !std::exchange(told_user_, true)) base::tell_user(describe_failure(options.dir, error));
   return lines;
 }
 

@@ -16,7 +16,7 @@ bool Canvass::is_awaited(const Asked& asked, Time now) const {
 }
 
 bool Canvass::advance(Size wanted) {
-  const Time now = board::now();
+  const Time now = base::now();
   if (asked_.size() < order_.size()) {
     if (asked_.empty() || answered() || now - asked_.back().at >= slow_answer) {
       asked_.push_back({board::Asking(*board_, order_[asked_.size()].slot, reason_, wanted), now});

@@ -11,6 +11,7 @@
 #include "shim/base/account.hpp"
 #include "shim/base/descriptor_table.hpp"
 #include "shim/base/event.hpp"
+#include "shim/base/message.hpp"
 #include "shim/log/script.hpp"
 #include "shim/memory/errand.hpp"
 #include "shim/memory/evictors.hpp"
@@ -65,7 +66,7 @@ int spawn_here(pid_t& pid, char* const* arguments, char* const* variables) {
   posix_spawn_file_actions_init(&files);
   posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
   posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
-  if (!log::has_stderr()) posix_spawn_file_actions_addopen(&files, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
+  if (!base::has_stderr()) posix_spawn_file_actions_addopen(&files, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
   sigset_t signals;
@@ -103,7 +104,7 @@ int spawn(pid_t& pid, std::vector<std::string> command, std::vector<std::string>
 std::optional<int> wait_until(pid_t pid, Time deadline) {
   int status = 0;
   while (waitpid(pid, &status, WNOHANG) == 0 && !errands_abandoned()) {
-    if (board::now() >= deadline) return std::nullopt;
+    if (base::now() >= deadline) return std::nullopt;
     std::this_thread::sleep_for(2ms);
   }
   return status;
@@ -118,10 +119,10 @@ bool run_command(const Eviction& eviction, const std::vector<std::string>& comma
     eviction.complaints.add(name + " could not start: " + std::generic_category().message(error));
     return false;
   }
-  const std::optional<int> status = wait_until(pid, board::now() + eviction.limit);
+  const std::optional<int> status = wait_until(pid, base::now() + eviction.limit);
   if (!status) {
     kill(-pid, SIGKILL);
-    wait_until(pid, board::now() + 1s);
+    wait_until(pid, base::now() + 1s);
     eviction.complaints.add(name + eviction.overran() + ", and was killed");
   } else if (WIFSIGNALED(*status)) {
     eviction.complaints.add(name + " was ended by signal " + std::to_string(WTERMSIG(*status)));

@@ -2,7 +2,7 @@
 
 #include <future>
 
-#include "shim/contexts/thread.hpp"
+#include "shim/base/thread.hpp"
 
 namespace cugate::memory {
 namespace {
@@ -27,7 +27,7 @@ bool run_errand(const Site& site, Duration limit, std::function<void()> body, co
   const auto done = std::make_shared<std::promise<void>>();
   const std::future<void> finished = done->get_future();
   try {
-    contexts::start_thread("cugate-evictor", [&site, done, body = std::move(body)] {
+    base::start_thread("cugate-evictor", [&site, done, body = std::move(body)] {
       static thread_local Conduct conduct;
       current = &conduct;
       prepare_thread(site);
@@ -38,9 +38,9 @@ bool run_errand(const Site& site, Duration limit, std::function<void()> body, co
     undo();
     throw;
   }
-  const Time deadline = board::now() + limit;
+  const Time deadline = base::now() + limit;
   while (finished.wait_for(std::chrono::milliseconds(20)) != std::future_status::ready && !errands_abandoned()) {
-    if (board::now() >= deadline) return false;
+    if (base::now() >= deadline) return false;
   }
   return true;
 }

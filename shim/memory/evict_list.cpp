@@ -2,7 +2,7 @@
 
 #include <thread>
 
-#include "shim/contexts/thread.hpp"
+#include "shim/base/thread.hpp"
 #include "shim/memory/counted.hpp"
 #include "shim/memory/errand.hpp"
 #include "shim/memory/foreign.h"
@@ -29,11 +29,11 @@ Duration time_limit(const config::ProcessSettings& settings) {
 // Tells the readers of free memory that a rise may be this evictor's doing: see readings.hpp.
 class Evicting {
  public:
-  explicit Evicting(const Site& site) : site_(site) { site_.seat().mine().memory.evicting = 1; }
+  explicit Evicting(const Site& site) : site_(site) { site_.own_slot().mine().memory.evicting = 1; }
   Evicting(const Evicting&) = delete;
-  ~Evicting() { site_.seat().mine().memory.evicting = 0; }
+  ~Evicting() { site_.own_slot().mine().memory.evicting = 0; }
 
-  void count(Size freed) const { site_.seat().header().memory.evicted += freed; }
+  void count(Size freed) const { site_.own_slot().header().memory.evicted += freed; }
 
  private:
   const Site& site_;
@@ -43,8 +43,8 @@ class Evicting {
 
 void await_evictions() {
   if (evictions.load() == 0 || conduct_of_this_thread() != nullptr) return;
-  const Time deadline = board::now() + 1s;
-  while (evictions.load() != 0 && board::now() < deadline) std::this_thread::sleep_for(200us);
+  const Time deadline = base::now() + 1s;
+  while (evictions.load() != 0 && base::now() < deadline) std::this_thread::sleep_for(200us);
 }
 
 Counted delay_captures() { return Counted(evictions); }
@@ -68,7 +68,7 @@ EvictorSet EvictList::usable(const config::ProcessSettings& settings) const {
 
 EvictList::Result EvictList::run(const Order& order, const config::ProcessSettings& settings) {
   Result result;
-  const Time deadline = board::now() + time_limit(settings);
+  const Time deadline = base::now() + time_limit(settings);
   for (const Evictor evictor : settings.evict) {
     if (!order.everything && result.freed >= order.wanted) break;
     if ((only(evictor) & order.allowed).none()) continue;
@@ -77,7 +77,7 @@ EvictList::Result EvictList::run(const Order& order, const config::ProcessSettin
     std::optional<Counted> evicting(evictions);
     while (site_.captures.any()) {
       evicting.reset();
-      if (board::now() >= deadline || closed_.load()) return result;
+      if (base::now() >= deadline || closed_.load()) return result;
       std::this_thread::sleep_for(2ms);
       evicting.emplace(evictions);
     }
@@ -101,7 +101,7 @@ Size EvictList::run_one(Evictor evictor, const Order& order, Size wanted, const 
     gauge_.refresh_pools();
     return excess(allocated, ledger_.allocated());
   };
-  const Time began = board::now();
+  const Time began = base::now();
   const Eviction eviction{site_, complaints_, order.reason, *before, wanted, time_limit(settings), freed_so_far};
   if (!dispatch(evictor, eviction, order.urgent, settings)) return 0;
 
@@ -115,7 +115,7 @@ Size EvictList::run_one(Evictor evictor, const Order& order, Size wanted, const 
                                .text("evictor", evictor_names.at(static_cast<std::size_t>(evictor)))
                                .number("wanted", wanted)
                                .number("freed", freed)
-                               .time("duration_us", board::now() - began));
+                               .time("duration_us", base::now() - began));
   return freed;
 }
 
@@ -144,7 +144,7 @@ bool EvictList::empty_caches(const Eviction& eviction, bool urgent) {
   return run_guarded(eviction, "frameworks", frameworks_busy_, [this, patience, limit = eviction.limit] {
     const bool acted = empty_framework_caches(site_, complaints_, patience, limit);
     if (site_.blocks.any_postponed() && !freeing_postponed_.exchange(true)) {
-      contexts::start_thread("cugate-free", [this] {
+      base::start_thread("cugate-free", [this] {
         do {
           free_postponed_when_possible(site_);
           freeing_postponed_ = false;

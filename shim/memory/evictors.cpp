@@ -45,7 +45,7 @@ bool run_callbacks(const Eviction& eviction) {
   for (const int id : evictor_ids()) {
     const Size freed = eviction.freed();
     if (any && (freed >= eviction.wanted || !may_go_on(eviction.site))) break;
-    const std::optional<Callback> callback = begin_call(id, device, board::now() + eviction.limit);
+    const std::optional<Callback> callback = begin_call(id, device, base::now() + eviction.limit);
     if (!callback) continue;
     any = true;
     const cugate_pressure pressure{sizeof pressure, device, excess(eviction.gpu.used, freed), eviction.gpu.capacity,
@@ -79,7 +79,7 @@ bool trim_pools(const Site& site, Pools& pools) {
   if (!pin) return false;
   pools.trim();
   // The driver may keep what was freed since the last synchronisation, which must not wait for a kernel.
-  if (!pools.any_spare() || site.gate.lanes().any_unfinished()) return true;
+  if (!pools.any_spare() || site.gate.trackers().any_unfinished()) return true;
   Standstill standstill(site.launch_hold, std::chrono::milliseconds(100), [] { return true; });
   if (standstill.holds() && !site.captures.any()) {
     driver::cuda().cuCtxSynchronize();

@@ -63,7 +63,7 @@ std::string run_source(const std::string& source, std::function<bool()> go_ahead
 bool graphs_may_use_caches(const Site& site) { return site.captures.any() || site.live_graphs.any_captured(); }
 
 std::function<bool()> after(Duration time) {
-  return [deadline = board::now() + time] { return board::now() >= deadline || errands_abandoned(); };
+  return [deadline = base::now() + time] { return base::now() >= deadline || errands_abandoned(); };
 }
 
 // Returns the script's result, which is empty if it did not run.

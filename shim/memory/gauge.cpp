@@ -18,17 +18,17 @@ std::optional<Usage> Gauge::poll() const {
   std::size_t free = 0, total = 0;
   if (!current || cuda().cuMemGetInfo_v2(&free, &total) != CUDA_SUCCESS) return std::nullopt;
   const Usage usage{excess(total, free), total};
-  site_.seat().header().memory.used = usage.used;
+  site_.own_slot().header().memory.used = usage.used;
   return usage;
 }
 
 Usage Gauge::usage() {
   if (const std::optional<Usage> polled = poll()) return *polled;
-  board::GpuMemory& shared = site_.seat().header().memory;
+  board::GpuMemory& shared = site_.own_slot().header().memory;
   const std::optional<driver::NvmlGpu> gpu = nvml();
   if (const auto memory = gpu ? gpu->memory() : std::nullopt) {
     shared.used = memory->used;
-  } else if (read_company(site_.seat()).others.empty()) {
+  } else if (read_company(site_.own_slot()).others.empty()) {
     shared.used = ledger_.used();  // the last figure is that of processes which have gone
   }
   return {shared.used.load(), site_.device.capacity};
@@ -45,16 +45,17 @@ void Gauge::refresh_local() const {
 }
 
 Size Gauge::unexplained() const {
-  const Company company = read_company(site_.seat());
+  const Company company = read_company(site_.own_slot());
   if (company.others.empty() && site_.context() == nullptr) return 0;
-  Size rest = excess(site_.seat().header().memory.used, company.me.used);
+  Size rest = excess(site_.own_slot().header().memory.used, company.me.used);
   for (const Peer& other : company.others) rest = excess(rest, other.used);
   return rest;
 }
 
 void Gauge::estimate_context(Size unexplained_before) {
   const Size after = poll() ? unexplained() : 0;
-  ledger_.contexts_changed(guess_context(unexplained_before, after, usual_context(read_company(site_.seat()).others)));
+  ledger_.contexts_changed(
+      guess_context(unexplained_before, after, usual_context(read_company(site_.own_slot()).others)));
 }
 
 Census Gauge::census() {

@@ -33,7 +33,7 @@ void LaunchHold::pass() {
   if (diversions_.load() < one_standstill || conduct_of_this_thread() != nullptr) return;
   std::unique_lock lock(mutex_);
   for (;;) {
-    const Time now = board::now();
+    const Time now = base::now();
     Duration wait{};
     for (Standstill* each : standstills_) {
       if (!each->first_held_at_) each->first_held_at_ = now;
@@ -57,7 +57,7 @@ bool LaunchHold::is_quiet() const {
   const std::vector<gate::Gate*> all = gates();
   return std::none_of(all.begin(), all.end(), [](gate::Gate* gate) {
     const gate::Activity activity = gate->permit().activity();
-    return activity.in_call() || activity.has_sleepers() || gate->lanes().any_unfinished();
+    return activity.in_call() || activity.has_sleepers() || gate->trackers().any_unfinished();
   });
 }
 
@@ -84,14 +84,14 @@ Standstill::~Standstill() {
 
 // A launch that has just missed the hold shows only once it reaches the gate, so it takes two quiet looks in a row.
 void Standstill::drain(const std::function<bool()>& give_up) {
-  std::list<gate::Gate::Aside> asides;
+  std::list<gate::GateBypass> bypasses;
   for (bool was_quiet = false;; std::this_thread::sleep_for(500us)) {
     const bool quiet = hold_.is_quiet();
     if (std::exchange(was_quiet, quiet) && quiet) break;
     if (quiet) continue;
     if (is_broken() || give_up()) return give_way();
-    if (!asides.empty()) continue;
-    for (gate::Gate* gate : hold_.gates()) asides.emplace_back(*gate);
+    if (!bypasses.empty()) continue;
+    for (gate::Gate* gate : hold_.gates()) bypasses.emplace_back(*gate);
   }
   holds();
 }
@@ -99,7 +99,7 @@ void Standstill::drain(const std::function<bool()>& give_up) {
 bool Standstill::holds() {
   const bool quiet = !is_broken() && hold_.is_quiet();
   const std::lock_guard lock(hold_.mutex_);
-  last_step_at_ = board::now();
+  last_step_at_ = base::now();
   patience_ = longest_step;
   broken_ |= !quiet || (first_held_at_ && last_step_at_ - *first_held_at_ > longest_hold);
   hold_.changed_.notify_all();

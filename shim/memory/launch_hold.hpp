@@ -33,7 +33,7 @@ class LaunchHold {
   void pass();
 
   // How long the process has had no kernel on any of its GPUs.
-  board::Duration idle_for() const;
+  base::Duration idle_for() const;
 
  private:
   friend Standstill;
@@ -57,7 +57,7 @@ class Standstill {
  public:
   // Holds new launches, and waits for the kernels under way, which run even if the process is paused. The wait ends
   // early when `give_up` says so, or when a launch has been held for `patience`.
-  Standstill(LaunchHold& hold, board::Duration patience, const std::function<bool()>& give_up);
+  Standstill(LaunchHold& hold, base::Duration patience, const std::function<bool()>& give_up);
   Standstill(const Standstill&) = delete;
   ~Standstill();
 
@@ -73,9 +73,9 @@ class Standstill {
 
   LaunchHold& hold_;
   // The terms. A held launch goes on `patience_` after the later of these two times.
-  std::optional<board::Time> first_held_at_;
-  board::Time last_step_at_{};
-  board::Duration patience_;
+  std::optional<base::Time> first_held_at_;
+  base::Time last_step_at_{};
+  base::Duration patience_;
   bool broken_ = false;
 };
 

@@ -46,24 +46,24 @@ Ledger::Charge Ledger::Hold::commit(Kind kind, Size size) {
 }
 
 std::optional<Ledger::Hold> Ledger::hold(Size size) {
-  const board::Seat& seat = member_.seat();
+  const board::OwnSlot& own_slot = member_.own_slot();
   for (int tries = 1;; ++tries) {
     std::unique_lock lock(mutex_);
     // Write mine, then read theirs: of two members of a group that race, at least one sees the other.
-    seat.mine().memory.pending = pending_ += size;
-    const GroupUse rest = limit() != 0 ? read_group(seat.board(), seat.mine().demand.group) : GroupUse{};
+    own_slot.mine().memory.pending = pending_ += size;
+    const GroupUse rest = limit() != 0 ? read_group(own_slot.board(), own_slot.mine().demand.group) : GroupUse{};
     if (limit() == 0 || size == 0 || used() + pending_ + rest.used + rest.pending <= limit()) {
       ++holds_;
       return Hold(*this, size);
     }
     const bool lost_a_race = used() + pending_ + rest.used <= limit();
-    seat.mine().memory.pending = pending_ -= size;
+    own_slot.mine().memory.pending = pending_ -= size;
     lock.unlock();
     // A member of the group that has only just died is still counted.
-    if (rest.used + rest.pending != 0 && seat.board().reap()) continue;
+    if (rest.used + rest.pending != 0 && own_slot.board().reap()) continue;
     if (!lost_a_race || tries >= most_tries) return std::nullopt;
     // Both may have stepped back, so they return at different times.
-    std::this_thread::sleep_for(Duration(100 + 50 * (seat.index() % 16)));
+    std::this_thread::sleep_for(Duration(100 + 50 * (own_slot.index() % 16)));
   }
 }
 
@@ -127,8 +127,8 @@ void Ledger::contexts_gone() {
 }
 
 Size Ledger::group_used() const {
-  const board::Seat& seat = member_.seat();
-  return used() + read_group(seat.board(), seat.mine().demand.group).used;
+  const board::OwnSlot& own_slot = member_.own_slot();
+  return used() + read_group(own_slot.board(), own_slot.mine().demand.group).used;
 }
 
 Size Ledger::allocated() const {
@@ -163,7 +163,7 @@ void Ledger::settle() {
   const Size total = std::accumulate(kinds_.begin(), kinds_.end(), Size{0});
   update(used_, total);
   peak_ = std::max(peak_, total);
-  board::Memory& shared = member_.seat().mine().memory;
+  board::Memory& shared = member_.own_slot().mine().memory;
   for (std::size_t kind = 0; kind < kinds_.size(); ++kind)
     update(shared.kinds[kind], excess(kinds_[kind], spilled_[kind]));
   update(shared.peak, peak_);

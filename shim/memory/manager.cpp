@@ -2,7 +2,8 @@
 
 #include <thread>
 
-#include "shim/contexts/thread.hpp"
+#include "shim/base/message.hpp"
+#include "shim/base/thread.hpp"
 #include "shim/memory/errand.hpp"
 #include "shim/memory/local_memory.hpp"
 #include "shim/memory/registry.hpp"
@@ -17,10 +18,10 @@ using namespace std::chrono_literals;
 constexpr Size context_guess = 600 << 20;
 
 // By the board's last figure, with a margin for its age.
-bool is_close_to_claims(const board::Seat& seat) {
-  if (!may_have_claims(seat)) return false;
-  const board::GpuMemory& gpu = seat.header().memory;
-  const Company company = read_company(seat);
+bool is_close_to_claims(const board::OwnSlot& own_slot) {
+  if (!may_have_claims(own_slot)) return false;
+  const board::GpuMemory& gpu = own_slot.header().memory;
+  const Company company = read_company(own_slot);
   const Size kept = kept_from(company.others, company.me, context_guess);
   return kept != 0 && excess(gpu.capacity, gpu.used) < kept + 2 * context_guess;
 }
@@ -39,16 +40,16 @@ Size limit_of(const config::ProcessSettings& settings, Size capacity) {
 Manager::Manager(const Site& site, SharedSettings settings) : site_(site) { configure(std::move(settings)); }
 
 void Manager::start() {
-  renew_claims(site_.seat());
+  renew_claims(site_.own_slot());
   site_.launch_hold.add(site_.gate);
-  contexts::start_thread("cugate-memory", [this] { watch(); });
+  base::start_thread("cugate-memory", [this] { watch(); });
 }
 
 void Manager::finish() {
   evict_list_.close();
   abandon_errands();
-  const Time deadline = board::now() + 500ms;
-  while (responder_.running() && board::now() < deadline) std::this_thread::sleep_for(1ms);
+  const Time deadline = base::now() + 500ms;
+  while (responder_.running() && base::now() < deadline) std::this_thread::sleep_for(1ms);
 }
 
 void Manager::configure(SharedSettings settings) {
@@ -70,7 +71,7 @@ CUresult Manager::create_context(const Attempt& create) {
   const Size reserve = settings()->process.memory_reserve.value_or(config::Amount{}).of({site_.device.capacity}).count;
   // NVML takes much host memory. Without a limit or a reserve, an estimate of the context's size will do.
   const bool size_matters = reserve != 0 || ledger_.limit() != 0;
-  const bool beside_claims = reserve == 0 && is_close_to_claims(site_.seat());
+  const bool beside_claims = reserve == 0 && is_close_to_claims(site_.own_slot());
   if (size_matters || beside_claims) gauge_.nvml();  // before the lock
   const std::lock_guard lock(creating_);
   if (!reserve_.claim(reserve)) return CUDA_ERROR_OUT_OF_MEMORY;
@@ -81,13 +82,13 @@ CUresult Manager::create_context(const Attempt& create) {
     unexplained = gauge_.unexplained();
     return create();
   };
-  const Size usual = beside_claims ? usual_context(read_company(site_.seat()).others) : 0;
+  const Size usual = beside_claims ? usual_context(read_company(site_.own_slot()).others) : 0;
   CUresult result = rescue_.leaves_enough(usual) ? attempt() : CUDA_ERROR_OUT_OF_MEMORY;
   if (result == CUDA_ERROR_OUT_OF_MEMORY)
     result = rescue_.run(std::min(std::max(context_guess, usual), site_.device.capacity), patience(), attempt);
   if (result == CUDA_SUCCESS) size_matters ? gauge_.context_created(before) : gauge_.estimate_context(unexplained);
   reserve_.arrived();
-  site_.seat().mine().bells.memory.ring();
+  site_.own_slot().mine().wakeups.memory.wake();
   return result;
 }
 
@@ -146,11 +147,11 @@ Manager::Allocation Manager::allocate_lazily(Size size, const Attempt& attempt) 
 
 // From the last figure and what this process has taken since: asking the driver would cost more than the ledger does.
 void Manager::check_threshold(Size grown) {
-  const board::Seat& seat = site_.seat();
-  const board::Header& header = seat.header();
+  const board::OwnSlot& own_slot = site_.own_slot();
+  const board::Header& header = own_slot.header();
   const Size estimate = excess(header.memory.used + ledger_.used() + grown, used_at_poll_);
-  if (estimate > header.rules.threshold && board::now() >= header.memory.next_round_at.load())
-    seat.mine().bells.memory.ring();
+  if (estimate > header.rules.threshold && base::now() >= header.memory.next_round_at.load())
+    own_slot.mine().wakeups.memory.wake();
 }
 
 CUresult Manager::set_context_limit(CUlimit which, Size value, const Attempt& attempt) {
@@ -165,9 +166,9 @@ CUresult Manager::set_context_limit(CUlimit which, Size value, const Attempt& at
 }
 
 std::optional<Usage> Manager::shown(const ReadUsage& read) {
-  const board::Seat& seat = site_.seat();
-  const Readings::Reader reader{.board = seat.board(),
-                                .priority = seat.mine().demand.priority,
+  const board::OwnSlot& own_slot = site_.own_slot();
+  const Readings::Reader reader{.board = own_slot.board(),
+                                .priority = own_slot.mine().demand.priority,
                                 .limit = ledger_.limit(),
                                 .patience = oom_wait_.load(),
                                 .spills = evict_list_.spills(),
@@ -181,7 +182,7 @@ std::optional<Usage> Manager::shown(const ReadUsage& read) {
     gauge_.refresh_pools();
     const std::optional<Usage> real = read();
     if (!real) return std::nullopt;
-    return Readings::Figures{*real, ledger_.on_gpu(), seat.mine().memory.spilled,
+    return Readings::Figures{*real, ledger_.on_gpu(), own_slot.mine().memory.spilled,
                              reader.limit != 0 ? ledger_.group_used() : 0};
   });
 }
@@ -196,7 +197,7 @@ void Manager::report_untracked_excess() {
                               std::to_string(untracked >> 20) +
                               " MiB for its kernels' stacks, heap and code; its allocations fail until it is back "
                               "under the limit, so raise that, or give its kernels less local memory";
-  log::tell_user(message);
+  base::tell_user(message);
   site_.log.warn(message);
 }
 
@@ -209,20 +210,20 @@ void Manager::glance() {
   const std::optional<Size> before = used_at_step_;
   step();
   const bool pools_may_differ = pools_.any() && used_at_step_ != before;
-  const bool board_replaced = bell_ != &site_.seat().mine().bells.memory;
-  if (bell_ != nullptr && (rounds_.leading() || pools_may_differ || board_replaced || measure_due())) bell_->ring();
+  const bool board_replaced = futex_ != &site_.own_slot().mine().wakeups.memory;
+  if (futex_ != nullptr && (rounds_.leading() || pools_may_differ || board_replaced || measure_due())) futex_->wake();
 }
 
 void Manager::watch() {
   for (;;) {
-    board::Bell& bell = site_.seat().mine().bells.memory;
-    const std::uint32_t ticket = bell.ticket();
+    base::Futex& futex = site_.own_slot().mine().wakeups.memory;
+    const std::uint32_t ticket = futex.ticket();
     std::unique_lock lock(stepping_);
-    bell_ = &bell;
+    futex_ = &futex;
     step();
     const bool leading = used_at_step_ && rounds_.leading();
     const std::optional<Reading> reading = leading ? std::nullopt : measure_due();
-    if (reading) measure_at_ = board::now() + (ledger_.limit() != 0 ? 100ms : 1s);
+    if (reading) measure_at_ = base::now() + (ledger_.limit() != 0 ? 100ms : 1s);
     lock.unlock();
 
     gauge_.refresh_pools();
@@ -231,14 +232,14 @@ void Manager::watch() {
       measured_ = reading;
     }
     if (reading) report_untracked_excess();
-    bell.wait(ticket, leading ? Duration(2ms) : 1h);
+    futex.wait(ticket, leading ? Duration(2ms) : 1h);
   }
 }
 
 void Manager::step() {
   ledger_.publish();
   reserve_.publish();
-  renew_claims(site_.seat());
+  renew_claims(site_.own_slot());
   used_at_poll_ = ledger_.used();
   const std::optional<Usage> gpu = gauge_.poll();
   used_at_step_ = gpu ? std::optional(gpu->used) : std::nullopt;
@@ -247,9 +248,9 @@ void Manager::step() {
 }
 
 std::optional<Manager::Reading> Manager::measure_due() const {
-  if (!used_at_step_ || (ledger_.limit() == 0 && site_.seat().mine().memory.reserve == 0)) return std::nullopt;
+  if (!used_at_step_ || (ledger_.limit() == 0 && site_.own_slot().mine().memory.reserve == 0)) return std::nullopt;
   const Reading reading(*used_at_step_, ledger_.mark());
-  return board::now() >= measure_at_ && reading != measured_ ? std::optional(reading) : std::nullopt;
+  return base::now() >= measure_at_ && reading != measured_ ? std::optional(reading) : std::nullopt;
 }
 
 }  // namespace cugate::memory

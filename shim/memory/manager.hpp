@@ -113,7 +113,7 @@ class Manager {
   bool told_of_excess_ = false;        // the thread's alone
 
   std::mutex stepping_;               // for the members below
-  board::Bell* bell_ = nullptr;       // that the thread sleeps on
+  base::Futex* futex_ = nullptr;      // that the thread sleeps on
   std::optional<Size> used_at_step_;  // by everyone
   Responder responder_{site_, ledger_, evict_list_};
   Rounds rounds_{site_, gauge_};

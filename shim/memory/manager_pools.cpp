@@ -28,7 +28,7 @@ bool Manager::keeps_limit(Size wanted) {
 Size Manager::most_growth(const PoolRequest& request) {
   const Size limit = ledger_.limit();
   if (limit == 0)
-    return may_have_claims(site_.seat()) ? excess(request.size, Pools::spare(request.pool)) : request.size;
+    return may_have_claims(site_.own_slot()) ? excess(request.size, Pools::spare(request.pool)) : request.size;
   Size growth = 0;
   const auto trimming_would_help = [&] {
     const Size spare = Pools::spare(request.pool);
@@ -49,9 +49,9 @@ Size Manager::most_growth(const PoolRequest& request) {
 void Manager::await_stream(CUstream stream) const {
   using namespace std::chrono_literals;
   const driver::RelaxedCapture relaxed;
-  const Time deadline = board::now() + std::max<Duration>(patience(), 1s);
+  const Time deadline = base::now() + std::max<Duration>(patience(), 1s);
   while (driver::cuda().cuStreamQuery(stream) == CUDA_ERROR_NOT_READY) {
-    if (board::now() >= deadline) return;
+    if (base::now() >= deadline) return;
     std::this_thread::sleep_for(100us);
   }
   driver::cuda().cuStreamSynchronize(stream);  // only after this must a trim count the stream's frees

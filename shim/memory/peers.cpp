@@ -8,7 +8,7 @@ Size size_of(const board::Shared<std::uint64_t>& field) { return std::min(field.
 }  // namespace
 
 std::vector<Peer> read_peers(const board::Board& board) {
-  const Time heard_since = board::now() - board::silence_limit(board.header().rules.max_wait);
+  const Time heard_since = base::now() - board::silence_limit(board.header().rules.max_wait);
   std::vector<Peer> peers;
   board.each_member([&](std::size_t slot, const board::Tenancy& member) {
     const board::Memory& memory = member.memory;
@@ -32,11 +32,11 @@ std::vector<Peer> read_peers(const board::Board& board) {
   return peers;
 }
 
-Company read_company(const board::Seat& seat) {
-  Company company{{.slot = seat.index()}, read_peers(seat.board())};
+Company read_company(const board::OwnSlot& own_slot) {
+  Company company{{.slot = own_slot.index()}, read_peers(own_slot.board())};
   std::erase_if(company.others, [&](const Peer& peer) {
-    if (peer.slot == seat.index()) company.me = peer;
-    return peer.slot == seat.index();
+    if (peer.slot == own_slot.index()) company.me = peer;
+    return peer.slot == own_slot.index();
   });
   return company;
 }
@@ -58,20 +58,20 @@ Size read_offers(const board::Board& board, int priority) {
   board.each_member([&](std::size_t slot, const board::Tenancy& member) {
     const Size offered = size_of(member.memory.offered);
     if (offered == 0 || slot == board.locked_slot() || member.demand.priority.load() > priority) return;
-    if (member.demand.heartbeat.load() >= board::now() - board::silence_limit(board.header().rules.max_wait))
+    if (member.demand.heartbeat.load() >= base::now() - board::silence_limit(board.header().rules.max_wait))
       sum += offered;
   });
   return sum;
 }
 
-void announce_claims(const board::Seat& seat) {
-  seat.header().memory.claimed_until = board::now() + std::chrono::seconds(2);
+void announce_claims(const board::OwnSlot& own_slot) {
+  own_slot.header().memory.claimed_until = base::now() + std::chrono::seconds(2);
 }
 
-void renew_claims(const board::Seat& seat) {
+void renew_claims(const board::OwnSlot& own_slot) {
   bool any = false;
-  seat.board().each_member([&](std::size_t, const board::Tenancy& member) { any |= member.memory.reserve != 0; });
-  if (any) announce_claims(seat);
+  own_slot.board().each_member([&](std::size_t, const board::Tenancy& member) { any |= member.memory.reserve != 0; });
+  if (any) announce_claims(own_slot);
 }
 
 }  // namespace cugate::memory

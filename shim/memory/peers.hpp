@@ -15,7 +15,7 @@ struct Company {
 };
 
 std::vector<Peer> read_peers(const board::Board& board);
-Company read_company(const board::Seat& seat);
+Company read_company(const board::OwnSlot& own_slot);
 
 struct GroupUse {
   Size used = 0, pending = 0;
@@ -27,12 +27,12 @@ GroupUse read_group(const board::Board& board, std::uint64_t group);
 Size read_offers(const board::Board& board, int priority);
 
 // Whether any slot may have a claim or a starved allocation. Cheap enough for every allocation.
-inline bool may_have_claims(const board::Seat& seat) {
-  return board::now() < seat.header().memory.claimed_until.load();
+inline bool may_have_claims(const board::OwnSlot& own_slot) {
+  return base::now() < own_slot.header().memory.claimed_until.load();
 }
 // Makes that true for the next few ticks.
-void announce_claims(const board::Seat& seat);
+void announce_claims(const board::OwnSlot& own_slot);
 // The same if any slot has a reserve, since its owner may be stopped.
-void renew_claims(const board::Seat& seat);
+void renew_claims(const board::OwnSlot& own_slot);
 
 }  // namespace cugate::memory

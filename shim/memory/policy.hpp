@@ -11,8 +11,8 @@
 
 namespace cugate::memory {
 
-using board::Duration;
-using board::Time;
+using base::Duration;
+using base::Time;
 using Size = std::uint64_t;  // bytes
 
 inline constexpr Size page = 2 << 20;  // in which the driver takes GPU memory

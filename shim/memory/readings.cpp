@@ -32,9 +32,9 @@ bool ask_for_caches(const Readings::Reader& reader) {
   std::vector<board::Asking> asked;
   for (const Peer& donor : donors(others, me))
     asked.emplace_back(reader.board, donor.slot, board::Reason::newcomer, donor.used);
-  const Time deadline = board::now() + std::min(reader.patience, longest_wait_for_caches);
+  const Time deadline = base::now() + std::min(reader.patience, longest_wait_for_caches);
   for (const board::Asking& each : asked) {
-    while (each.state() == board::Asking::State::pending && board::now() < deadline) {
+    while (each.state() == board::Asking::State::pending && base::now() < deadline) {
       std::this_thread::sleep_for(500us);
       reader.board.reap_slot(each.slot());
     }
@@ -50,7 +50,7 @@ Size evicted_since(const board::Board& board, std::uint64_t count) {
 }
 
 Usage with_claims_and_offers(const Readings::Reader& reader, const Readings::Figures& figures) {
-  const bool any_claims = board::now() < reader.board.header().memory.claimed_until.load();
+  const bool any_claims = base::now() < reader.board.header().memory.claimed_until.load();
   const Size claims = any_claims ? claimed(company_on(reader.board, reader.priority).others) : 0;
   const Size offers =
       reader.spills && reader.patience > Duration::zero() ? read_offers(reader.board, reader.priority) : 0;
@@ -112,7 +112,7 @@ std::optional<Usage> Readings::take(const Reader& reader, const std::function<st
   }
   const Size evicted = evicted_since(reader.board, std::exchange(evicted_, count));
   const Usage gpu =
-      hidden_.next({board::now(), with_claims_and_offers(reader, *figures), figures->own + figures->spilled, evicted});
+      hidden_.next({base::now(), with_claims_and_offers(reader, *figures), figures->own + figures->spilled, evicted});
   return shown(gpu, reader.limit, figures->group_used);
 }
 

@@ -56,7 +56,7 @@ bool withdraw(int id) {
   if (entry == nullptr) return false;
   if (!std::exchange(entry->removed, true)) --registered;
   if (entry->calling == 0) *entry = {};
-  return entry->calling != 0 && board::now() < entry->deadline;
+  return entry->calling != 0 && base::now() < entry->deadline;
 }
 
 }  // namespace

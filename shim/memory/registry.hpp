@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "shim/board/clock.hpp"
+#include "shim/base/clock.hpp"
 #include "shim/log/log.hpp"
 
 namespace cugate::memory {
@@ -26,7 +26,7 @@ struct Callback {
 
 // Nothing if the evictor has been removed, or its last call for this device has not returned. Until `deadline`,
 // removing it waits for end_call().
-std::optional<Callback> begin_call(int id, int device, board::Time deadline);
+std::optional<Callback> begin_call(int id, int device, base::Time deadline);
 void end_call(int id, int device);
 
 // Each registers its evictors as it loads. One that does not load costs a warning.

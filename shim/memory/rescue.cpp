@@ -23,13 +23,13 @@ class Starving {
  public:
   Starving(const Site& site, Size size, Time since) : site_(site), size_(size), since_(since) {}
   Starving(const Starving&) = delete;
-  ~Starving() { site_.seat().mine().memory.starved_at = Time{}; }
+  ~Starving() { site_.own_slot().mine().memory.starved_at = Time{}; }
 
   void publish() const {
-    board::Memory& mine = site_.seat().mine().memory;
+    board::Memory& mine = site_.own_slot().mine().memory;
     mine.wanted = size_;
     mine.starved_at = since_;
-    announce_claims(site_.seat());
+    announce_claims(site_.own_slot());
   }
 
  private:
@@ -41,7 +41,7 @@ class Starving {
 }  // namespace
 
 Rescue::Room Rescue::look(Size size) {
-  Company company = read_company(site_.seat());
+  Company company = read_company(site_.own_slot());
   const Size kept = kept_from(company.others, company.me, size);
   const Usage gpu = gauge_.usage();
   return {std::move(company), kept, excess(gpu.free(), kept), gpu};
@@ -53,8 +53,8 @@ bool Rescue::is_hopeless(const Room& room, Size size) {
 }
 
 bool Rescue::leaves_enough(Size size) {
-  if (size == 0 || !may_have_claims(site_.seat())) return true;
-  const Company company = read_company(site_.seat());
+  if (size == 0 || !may_have_claims(site_.own_slot())) return true;
+  const Company company = read_company(site_.own_slot());
   const Size kept = kept_from(company.others, company.me, size);
   return kept == 0 || gauge_.usage().free() >= size + kept;
 }
@@ -62,23 +62,23 @@ bool Rescue::leaves_enough(Size size) {
 CUresult Rescue::run(Size size, Duration patience, const Attempt& attempt) {
   CUresult result = leaves_enough(size) ? attempt() : out_of_memory;
   // A neighbour that has only just died still has its claims on the board.
-  if (result == out_of_memory && site_.seat().board().reap() && leaves_enough(size)) result = attempt();
+  if (result == out_of_memory && site_.own_slot().board().reap() && leaves_enough(size)) result = attempt();
   if (result != out_of_memory) return result;
 
-  const Time arrival = board::now();
+  const Time arrival = base::now();
   if (patience > Duration::zero()) {
     const Counted waiter(waiters_);
     result = wait(size, arrival, arrival + patience, attempt);
   }
-  log(size, result == CUDA_SUCCESS ? "rescued" : "failed", board::now() - arrival);
+  log(size, result == CUDA_SUCCESS ? "rescued" : "failed", base::now() - arrival);
   return result;
 }
 
 CUresult Rescue::wait(Size size, Time arrival, Time deadline, const Attempt& attempt) {
-  if (size > site_.device.capacity || read_company(site_.seat()).others.empty()) return out_of_memory;
+  if (size > site_.device.capacity || read_company(site_.own_slot()).others.empty()) return out_of_memory;
   // It must not pause those whom it waits for. Nor may its other threads run ungated beside a higher priority.
-  std::optional<gate::Gate::Aside> aside;
-  if (!is_outranked(read_company(site_.seat()))) aside.emplace(site_.gate);
+  std::optional<gate::GateBypass> bypass;
+  if (!is_outranked(read_company(site_.own_slot()))) bypass.emplace(site_.gate);
   const std::unique_lock turn(turn_, deadline - arrival);
   if (!turn) return out_of_memory;
   const Starving starving(site_, size, arrival);
@@ -95,7 +95,7 @@ CUresult Rescue::wait(Size size, Time arrival, Time deadline, const Attempt& att
       if (const CUresult result = attempt(); result != out_of_memory) return result;
       failed_with = room.available;
     }
-    if (last || board::now() >= deadline) return out_of_memory;
+    if (last || base::now() >= deadline) return out_of_memory;
 
     if (!is_first_starved(room.company.others, room.company.me)) {
       if (is_beyond_reach(room.company.others, size, room.gpu)) return out_of_memory;
@@ -103,7 +103,7 @@ CUresult Rescue::wait(Size size, Time arrival, Time deadline, const Attempt& att
     }
     if (!canvass) {
       if (is_hopeless(room, size)) return out_of_memory;
-      canvass.emplace(site_.seat().board(), board::Reason::oom, donors(room.company.others, room.company.me));
+      canvass.emplace(site_.own_slot().board(), board::Reason::oom, donors(room.company.others, room.company.me));
     }
     // An answer that came since the look has not been tried yet.
     if (answered != canvass->answered()) continue;
@@ -114,13 +114,13 @@ CUresult Rescue::wait(Size size, Time arrival, Time deadline, const Attempt& att
 }
 
 void Rescue::log(Size wanted, std::string_view outcome, Duration waited) {
-  const Time now = board::now();
+  const Time now = base::now();
   if (outcome != "rescued") {
     const Time allowance = std::max(log_allowance_.load(), now);
     if (allowance > now + 4s) return;
     log_allowance_ = allowance + 200ms;
   }
-  const board::Board& board = site_.seat().board();
+  const board::Board& board = site_.own_slot().board();
   std::vector<Peer> peers = read_peers(board);
   std::sort(peers.begin(), peers.end(), [](const Peer& a, const Peer& b) { return a.used > b.used; });
   Size unmanaged = gauge_.poll().value_or(Usage{board.header().memory.used}).used;

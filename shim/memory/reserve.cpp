@@ -2,6 +2,7 @@
 
 #include <thread>
 
+#include "shim/base/message.hpp"
 #include "shim/memory/canvass.hpp"
 
 namespace cugate::memory {
@@ -17,13 +18,13 @@ std::string mebibytes(Size size) { return std::to_string((size + (1 << 19)) >> 2
 // The first in the queue would otherwise wait for ever behind an idle neighbour's cache.
 class Appeal {
  public:
-  void step(const board::Seat& seat, const Company& company, Size shortfall) {
-    const Time now = board::now();
+  void step(const board::OwnSlot& own_slot, const Company& company, Size shortfall) {
+    const Time now = base::now();
     if (!canvass_ && now >= due_) {
       std::vector<Peer> idle = donors(company.others, company.me);
       std::erase_if(idle,
                     [&](const Peer& peer) { return now - std::clamp(peer.last_active, Time{}, now) < idle_donor; });
-      if (could_free(idle, shortfall)) canvass_.emplace(seat.board(), board::Reason::oom, std::move(idle));
+      if (could_free(idle, shortfall)) canvass_.emplace(own_slot.board(), board::Reason::oom, std::move(idle));
     }
     if (!canvass_ || canvass_->advance(shortfall)) return;
     canvass_.reset();
@@ -48,7 +49,7 @@ bool Reserve::claim(Size size) {
   if (!std::exchange(refused_, true)) {
     const std::string message = "memory_reserve is " + mebibytes(size) + ", but " + site_.device.name + " has only " +
                                 mebibytes(site_.device.capacity) + "; lower it, or use a larger GPU";
-    log::tell_user(message);
+    base::tell_user(message);
     site_.log.warn(message);
   }
   return false;
@@ -57,27 +58,27 @@ bool Reserve::claim(Size size) {
 void Reserve::queue(Size size) {
   // As in a bakery: first in line while it reads the clock, so that nobody who came later can miss it.
   become({size, Time(1)});
-  const Time arrival = board::now();
+  const Time arrival = base::now();
   become({size, arrival});
   Appeal appeal;
   bool told = false;
   for (bool fitted = false;; std::this_thread::sleep_for(look_interval)) {
-    const Company company = read_company(site_.seat());
+    const Company company = read_company(site_.own_slot());
     const bool first = is_first_queued(company.others, company.me);
     const Size shortfall = reserve_shortfall(company.others, company.me, gauge_.usage());
     const bool fits = first && shortfall == 0;
     // A neighbour's slot lags the driver by a moment, so one look could take its claim for free memory.
     if (fits && (fitted || company.others.empty())) break;
     fitted = fits;
-    if (first && shortfall != 0) appeal.step(site_.seat(), company, shortfall);
-    if (!told && !fits && (shortfall != 0 || board::now() - arrival > 1s)) {
+    if (first && shortfall != 0) appeal.step(site_.own_slot(), company, shortfall);
+    if (!told && !fits && (shortfall != 0 || base::now() - arrival > 1s)) {
       told = true;
-      log::tell_user("waiting for " + mebibytes(size) + " on " + site_.device.name +
-                     " (memory_reserve); `cugate status` shows who holds it");
+      base::tell_user("waiting for " + mebibytes(size) + " on " + site_.device.name +
+                      " (memory_reserve); `cugate status` shows who holds it");
     }
   }
   become({size, Time{}, true});
-  if (told) site_.log.write("queue", site_.record().number("wanted", size).time("waited_us", board::now() - arrival));
+  if (told) site_.log.write("queue", site_.record().number("wanted", size).time("waited_us", base::now() - arrival));
 }
 
 void Reserve::become(const State& state) {
@@ -99,8 +100,8 @@ void Reserve::arrived() {
 void Reserve::publish() {
   const std::lock_guard lock(mutex_);
   if (state_.size == 0) return;
-  board::Memory& mine = site_.seat().mine().memory;
-  announce_claims(site_.seat());
+  board::Memory& mine = site_.own_slot().mine().memory;
+  announce_claims(site_.own_slot());
   // The reverse of the order in which they are read.
   mine.arriving = state_.arriving ? 1 : 0;
   mine.queued_at = state_.queued_at;

@@ -1,6 +1,6 @@
 #include "shim/memory/responder.hpp"
 
-#include "shim/contexts/thread.hpp"
+#include "shim/base/thread.hpp"
 
 namespace cugate::memory {
 namespace {
@@ -13,9 +13,9 @@ using config::Evictor;
 EvictorSet caches() { return only(Evictor::pools) | only(Evictor::frameworks); }
 
 // Programs without cugate are company too, once they hold more than a context could.
-bool is_alone(const board::Seat& seat) {
-  const Company company = read_company(seat);
-  const board::GpuMemory& gpu = seat.header().memory;
+bool is_alone(const board::OwnSlot& own_slot) {
+  const Company company = read_company(own_slot);
+  const board::GpuMemory& gpu = own_slot.header().memory;
   return company.others.empty() && excess(gpu.used, company.me.used) < gpu.capacity / 10;
 }
 
@@ -25,7 +25,7 @@ void Responder::step(const SharedSettings& settings, std::optional<Usage> gpu) {
   const EvictorSet usable = list_.usable(settings->process);
   // By the list, and not by what is usable, which can change before the next step.
   const board::Reach own = settings->process.evict.empty() ? board::Reach::nothing : board::Reach::own;
-  site_.seat().mine().memory.reach = (usable & only(Evictor::command)).any() ? board::Reach::any : own;
+  site_.own_slot().mine().memory.reach = (usable & only(Evictor::command)).any() ? board::Reach::any : own;
   if (running_.load()) return;
   for (const Reason reason : {Reason::oom, Reason::manual, Reason::newcomer, Reason::threshold}) {
     if (answer(reason, settings, usable)) return;
@@ -35,7 +35,7 @@ void Responder::step(const SharedSettings& settings, std::optional<Usage> gpu) {
 }
 
 bool Responder::answer(Reason reason, const SharedSettings& settings, EvictorSet usable) {
-  board::Request& request = site_.seat().mine().requests[static_cast<std::size_t>(reason)];
+  board::Request& request = site_.own_slot().mine().requests[static_cast<std::size_t>(reason)];
   const std::uint32_t serial = request.asked.load();
   if (serial == request.answered.load()) return false;
   Order order{.reason = board::reason_names[static_cast<std::size_t>(reason)],
@@ -65,21 +65,21 @@ EvictorSet Responder::if_idle_for(Duration time, EvictorSet evictors) const {
 // A process that is alone has nobody to give memory to. Its callbacks have asked to hear of the threshold.
 EvictorSet Responder::allowed_by_threshold(EvictorSet usable) const {
   const EvictorSet callbacks = usable & only(Evictor::callbacks);
-  if (board::now() < rest_until_ || is_alone(site_.seat())) return callbacks;
+  if (base::now() < rest_until_ || is_alone(site_.own_slot())) return callbacks;
   return callbacks | if_idle_for(idle_after, usable);
 }
 
 void Responder::note_threshold_eviction(const Order& order, const EvictList::Result& result) {
   owed_ &= ~order.allowed;
   if ((result.fruitful & ~only(Evictor::callbacks)).none()) return;
-  const Time now = board::now();
+  const Time now = base::now();
   rest_ = next_backoff(now - rest_until_ > 1h ? Duration::zero() : rest_);
   rest_until_ = now + rest_;
 }
 
 // The next round may be an hour away.
 void Responder::catch_up(const SharedSettings& settings, EvictorSet usable, Usage gpu) {
-  const board::Header& header = site_.seat().header();
+  const board::Header& header = site_.own_slot().header();
   const bool round_missed = header.memory.backoff.load() != Duration::zero();
   if (!round_missed || gpu.used <= header.rules.threshold.load() || (owed_ & usable).none()) return;
   const Order order{"threshold", excess(gpu.used, header.rules.target), false, owed_ & allowed_by_threshold(usable)};
@@ -89,7 +89,7 @@ void Responder::catch_up(const SharedSettings& settings, EvictorSet usable, Usag
 void Responder::evict_if_idle(const SharedSettings& settings, EvictorSet usable) {
   const auto& idle_evict = settings->process.idle_evict;
   if (!idle_evict || usable.none() || list_.idle_for() < *idle_evict) return;
-  const std::uint64_t launches = site_.gate.lanes().counts().launches;
+  const std::uint64_t launches = site_.gate.trackers().counts().launches;
   if (launches == idle_launches_ && ledger_.allocated() <= idle_allocated_) return;
   idle_launches_ = launches;
   start({"idle", 0, true, if_idle_for(std::chrono::ceil<Duration>(*idle_evict), usable)}, settings,
@@ -107,11 +107,11 @@ void Responder::start(const Order& order, const SharedSettings& settings, const 
     }
     done(result);
     running_ = false;
-    site_.seat().mine().bells.memory.ring();
+    site_.own_slot().mine().wakeups.memory.wake();
   };
   running_ = true;
   try {
-    contexts::start_thread("cugate-evict", evict);
+    base::start_thread("cugate-evict", evict);
   } catch (const std::system_error& error) {
     site_.log.warn(std::string("an eviction could not start: ") + error.what());
     done({});

@@ -12,8 +12,8 @@ constexpr Duration longest_round = 1min;
 }  // namespace
 
 void Rounds::step(Usage gpu) {
-  const Time now = board::now();
-  board::Header& header = site_.seat().header();
+  const Time now = base::now();
+  board::Header& header = site_.own_slot().header();
   const Size target = header.rules.target.load();
   if (!round_) {
     Time due = header.memory.next_round_at.load();
@@ -26,7 +26,7 @@ void Rounds::step(Usage gpu) {
     begin(gpu, now);
   }
   const bool still_leads = header.memory.next_round_at.compare_exchange_strong(round_->lease, now + lease);
-  if (round_->seat != &site_.seat() || !still_leads) return round_.reset();
+  if (round_->own_slot != &site_.own_slot() || !still_leads) return round_.reset();
   round_->lease = now + lease;
 
   // The figure must be newer than the last answer, or the next process would be asked for nothing.
@@ -39,13 +39,13 @@ void Rounds::step(Usage gpu) {
 }
 
 void Rounds::begin(Usage gpu, Time now) {
-  const board::Seat& seat = site_.seat();
-  const Canvass canvass(seat.board(), board::Reason::threshold, eviction_order(read_peers(seat.board())));
-  round_ = Round{&seat, now, now + lease, gpu, canvass};
+  const board::OwnSlot& own_slot = site_.own_slot();
+  const Canvass canvass(own_slot.board(), board::Reason::threshold, eviction_order(read_peers(own_slot.board())));
+  round_ = Round{&own_slot, now, now + lease, gpu, canvass};
 }
 
 void Rounds::end(bool reached, Time now) {
-  board::Header& header = round_->seat->header();
+  board::Header& header = round_->own_slot->header();
   const Duration backoff = reached ? Duration::zero() : next_backoff(header.memory.backoff);
   header.memory.backoff = backoff;
   header.memory.next_round_at = now + backoff;

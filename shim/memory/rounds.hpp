@@ -16,7 +16,7 @@ class Rounds {
 
  private:
   struct Round {
-    const board::Seat* seat;
+    const board::OwnSlot* own_slot;
     Time began, lease;
     Usage gpu;
     Canvass canvass;

@@ -23,7 +23,7 @@ struct Site {
   LaunchHold& launch_hold;
   Blocks& blocks;
 
-  board::Seat& seat() const { return member.seat(); }
+  board::OwnSlot& own_slot() const { return member.own_slot(); }
   // The primary one if there is one, or null.
   CUcontext context() const {
     const std::vector<contexts::Context> all = contexts.on_device(device.ordinal);

@@ -5,7 +5,7 @@
 #include <atomic>
 #include <thread>
 
-#include "shim/board/clock.hpp"
+#include "shim/base/clock.hpp"
 
 namespace cugate::memory {
 namespace {
@@ -17,8 +17,8 @@ constinit std::atomic<int> calls{0}, bars{0};
 
 void bar() {
   ++bars;
-  const board::Time deadline = board::now() + 1s;
-  while (calls.load() != 0 && board::now() < deadline) std::this_thread::sleep_for(200us);
+  const base::Time deadline = base::now() + 1s;
+  while (calls.load() != 0 && base::now() < deadline) std::this_thread::sleep_for(200us);
 }
 
 bool begin() {

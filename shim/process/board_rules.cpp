@@ -16,7 +16,7 @@ struct Key {
 };
 
 Value to_value(std::integral auto number) { return number; }
-Value to_value(config::Duration time) { return std::chrono::ceil<board::Duration>(time).count(); }
+Value to_value(config::Duration time) { return std::chrono::ceil<base::Duration>(time).count(); }
 
 template <auto Field>
 constexpr Key key(const char* name, decltype(Key::of) of, decltype(Key::format) format) {
@@ -25,7 +25,7 @@ constexpr Key key(const char* name, decltype(Key::of) of, decltype(Key::format) 
 }
 
 std::string format_flag(Value value) { return value != 0 ? "true" : "false"; }
-std::string format_time(Value value) { return config::format_duration(board::Duration(value)); }
+std::string format_time(Value value) { return config::format_duration(base::Duration(value)); }
 std::string format_size(Value value) { return config::format_size({value}); }
 
 using board::Rules;

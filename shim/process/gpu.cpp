@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "shim/base/message.hpp"
 #include "shim/memory/spill/spill.hpp"
 #include "shim/process/board_rules.hpp"
 
@@ -12,7 +13,7 @@ Gpu::Gpu(CUdevice ordinal, const Common& common, SharedSettings settings)
       device_(driver::describe_device(ordinal)),
       settings_(std::move(settings)),
       member_(board::board_path(common.board_dir, device_.uuid),
-              [this](board::Seat& seat, bool first) { prepare(seat, first); }),
+              [this](board::OwnSlot& own_slot, bool first) { prepare(own_slot, first); }),
       gate_(device_, member_, common.contexts, common.channel_groups, common.log),
       memory_({device_, member_, gate_, common.contexts, common.captures, common.log, common.live_graphs,
                common.launch_hold, common.blocks},
@@ -24,9 +25,9 @@ SharedSettings Gpu::settings() const {
   return settings_;
 }
 
-void Gpu::prepare(board::Seat& seat, bool first) {
+void Gpu::prepare(board::OwnSlot& own_slot, bool first) {
   const SharedSettings current = settings();
-  board::Header& header = seat.header();
+  board::Header& header = own_slot.header();
   if (first) {
     header.gpu_name.store(device_.name);
     header.memory.capacity = device_.capacity;
@@ -34,8 +35,8 @@ void Gpu::prepare(board::Seat& seat, bool first) {
   } else {
     offer_rules(header.rules, *current, nullptr, {device_.capacity}, common_.log);
   }
-  describe_process(seat.mine(), *current);
-  write_overrides(seat.mine().overrides, *current);
+  describe_process(own_slot.mine(), *current);
+  write_overrides(own_slot.mine().overrides, *current);
 }
 
 void Gpu::describe_process(board::Tenancy& tenancy, const config::Settings& settings) const {
@@ -63,13 +64,13 @@ void Gpu::start(memory::spill::Spill* spill) {
 }
 
 void Gpu::log_joining() const {
-  const board::Rules& rules = seat().header().rules;
+  const board::Rules& rules = own_slot().header().rules;
   common_.log.write("join", log::Fields()
                                 .text("gpu", device_.uuid)
                                 .text("gpu_name", device_.name)
                                 .number("device", device_.ordinal)
-                                .number("slot", seat().index())
-                                .text("board", seat().board().path().native())
+                                .number("slot", own_slot().index())
+                                .text("board", own_slot().board().path().native())
                                 .number("capacity", device_.capacity)
                                 .number("permits", rules.permits.load())
                                 .time("quantum_us", rules.quantum.load())
@@ -81,20 +82,20 @@ void Gpu::log_joining() const {
 }
 
 void Gpu::mention_other_layout() const {
-  const auto other = board::other_layout_in_use(seat().board().path());
+  const auto other = board::other_layout_in_use(own_slot().board().path());
   if (!other) return;
   const std::string message = "programs under another version of cugate use " + other->string() +
                               "; they and this one do not take turns, or share memory, until they are restarted";
   common_.log.warn(message);
-  if (!common_.told_of_other_layout.exchange(true)) log::tell_user(message);
+  if (!common_.told_of_other_layout.exchange(true)) base::tell_user(message);
 }
 
 void Gpu::configure(const SharedSettings& settings) {
   std::unique_lock lock(mutex_);
   const SharedSettings before = std::exchange(settings_, settings);
   lock.unlock();
-  offer_rules(seat().header().rules, *settings, before.get(), {device_.capacity}, common_.log);
-  describe_process(seat().mine(), *settings);
+  offer_rules(own_slot().header().rules, *settings, before.get(), {device_.capacity}, common_.log);
+  describe_process(own_slot().mine(), *settings);
   gate_.configure(settings->process);
   memory_.configure(settings);
 }

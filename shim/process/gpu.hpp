@@ -39,12 +39,12 @@ class Gpu {
   const driver::Device& device() const { return device_; }
   memory::Manager& memory() { return memory_; }
   gate::Gate& gate() { return gate_; }
-  board::Seat& seat() const { return member_.seat(); }
+  board::OwnSlot& own_slot() const { return member_.own_slot(); }
   Sampler& sampler() { return sampler_; }
 
  private:
   SharedSettings settings() const;
-  void prepare(board::Seat& seat, bool first);
+  void prepare(board::OwnSlot& own_slot, bool first);
   void describe_process(board::Tenancy& tenancy, const config::Settings& settings) const;
   void log_joining() const;
   void mention_other_layout() const;

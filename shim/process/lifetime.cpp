@@ -7,6 +7,8 @@
 
 #include "config/text.hpp"
 #include "shim/base/file_thread.hpp"
+#include "shim/base/futex.hpp"
+#include "shim/base/message.hpp"
 #include "shim/process/process.hpp"
 
 namespace cugate::process {
@@ -33,7 +35,7 @@ bool is_profiled() {
     return false;
   }
   if (!reported.exchange(true)) {
-    log::tell_user("Nsight Compute has the driver to itself, so kernels are not traced or gated (running unmanaged)");
+    base::tell_user("Nsight Compute has the driver to itself, so kernels are not traced or gated (running unmanaged)");
   }
   return true;
 }
@@ -47,7 +49,7 @@ void in_forked_child() {
   detail::running = nullptr;
   stage = Stage::fresh;
   verdict = CUDA_SUCCESS;
-  gate::forget_recent_lanes();
+  gate::forget_recent_trackers();
 }
 
 CUresult create_process() noexcept {
@@ -84,7 +86,7 @@ CUresult start() noexcept {
   }
   // Bounded, since this thread may hold the loader's lock, and the starting one need it.
   for (int i = 0; i < 10'000 && stage.load() == Stage::starting && !starting_here; ++i) {
-    gate::doze(std::chrono::microseconds(200));
+    base::sleep(std::chrono::microseconds(200));
   }
   return verdict.load();
 }
@@ -95,7 +97,7 @@ CUresult report_failure(std::string_view what) noexcept {
     if (!reported.exchange(true)) {
       const std::string line =
           std::string(what) + (strict ? " (CUGATE_STRICT is set, so the CUDA call fails)" : " (running unmanaged)");
-      log::tell_user(line);
+      base::tell_user(line);
       if (Process* process = running()) process->log().warn(line);
     }
     return strict ? CUDA_ERROR_OPERATING_SYSTEM : CUDA_SUCCESS;

@@ -7,7 +7,7 @@
 
 #include "config/text.hpp"
 #include "shim/base/event.hpp"
-#include "shim/contexts/thread.hpp"
+#include "shim/base/thread.hpp"
 #include "shim/log/script.hpp"
 
 namespace cugate::process {
@@ -46,7 +46,7 @@ std::pair<config::Sources, config::Settings> load_settings() {
     base::Event done;
   };
   const auto load = std::make_shared<Load>();
-  contexts::start_thread("cugate-config", [load] {
+  base::start_thread("cugate-config", [load] {
     try {
       load->settings = config::load(load->sources);
     } catch (const std::exception&) {

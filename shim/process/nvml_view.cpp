@@ -43,11 +43,11 @@ std::optional<memory::Usage> from_outside(const std::string& uuid, Size capacity
     const std::optional<memory::Usage> real = read();
     return real ? std::optional(memory::shown(*real, limit, 0)) : std::nullopt;
   }
-  board->reap(board::now() - 2 * gate::tick);
+  board->reap(base::now() - 2 * gate::tick);
   const memory::Readings::Reader reader{.board = *board,
                                         .priority = settings.priority,
                                         .limit = limit,
-                                        .patience = std::chrono::ceil<board::Duration>(settings.oom_wait),
+                                        .patience = std::chrono::ceil<base::Duration>(settings.oom_wait),
                                         .spills = settings.spills(),
                                         .may_ask = !is_monitor()};
   return memory::Readings::of(uuid).take(reader, [&]() -> std::optional<memory::Readings::Figures> {

@@ -6,7 +6,8 @@
 #include <cstdlib>
 #include <tuple>
 
-#include "shim/contexts/thread.hpp"
+#include "shim/base/futex.hpp"
+#include "shim/base/thread.hpp"
 #include "shim/memory/registry.hpp"
 #include "shim/memory/spill/spill.hpp"
 #include "shim/memory/unasked.hpp"
@@ -25,7 +26,7 @@ constexpr std::chrono::seconds exit_patience(2);
 
 // Not std::random_device, which may open a file. The first value stands where a sandbox refuses the call.
 std::uint64_t random_key() {
-  std::uint64_t key = static_cast<std::uint64_t>(getpid()) << 40 ^ static_cast<std::uint64_t>(board::now().count());
+  std::uint64_t key = static_cast<std::uint64_t>(getpid()) << 40 ^ static_cast<std::uint64_t>(base::now().count());
   std::ignore = getrandom(&key, sizeof key, GRND_NONBLOCK);
   return key;
 }
@@ -44,10 +45,10 @@ void Process::start() {
   if (spill_) launch_hold_.divert_always();
   log_attach();
   if (settings_.get()->process.trace) tracer_.start();
-  contexts::start_thread("cugate-log", [this] { write_log(); });
-  contexts::start_thread("cugate-config", [this] { follow_config(); });
-  contexts::start_thread("cugate-exit", [this] { await_exit(); });
-  contexts::start_thread("cugate-keeper", [this] { keep_house(); });
+  base::start_thread("cugate-log", [this] { write_log(); });
+  base::start_thread("cugate-config", [this] { follow_config(); });
+  base::start_thread("cugate-exit", [this] { await_exit(); });
+  base::start_thread("cugate-keeper", [this] { keep_house(); });
   memory::load_plugins(settings()->process.evict_plugins, log_);
 }
 
@@ -111,10 +112,10 @@ Gpu* Process::gpu_of(CUstream stream) {
   return context ? gpu(context->device) : nullptr;
 }
 
-gate::Lane* Process::find_lane(CUstream stream) {
+gate::StreamTracker* Process::find_tracker(CUstream stream) {
   const std::optional<contexts::Context> context = contexts_.of_stream(stream);
   Gpu* owner = context ? gpu(context->device) : nullptr;
-  return owner != nullptr ? owner->gate().lanes().take(stream, context->handle) : nullptr;
+  return owner != nullptr ? owner->gate().trackers().take(stream, context->handle) : nullptr;
 }
 
 CUcontext Process::primary_context(CUdevice device) const {
@@ -141,14 +142,14 @@ void Process::forget_context(CUcontext context) {
 }
 
 void Process::forget_stream(CUstream stream) {
-  each_gpu([&](Gpu& gpu) { gpu.gate().lanes().forget_stream(stream); });
+  each_gpu([&](Gpu& gpu) { gpu.gate().trackers().forget_stream(stream); });
   captures_.forget_stream(stream);
 }
 
 void Process::keep_house() {
   for (unsigned round = 1;; ++round) {
     if (log_.pending()) log_wanted_.set();
-    gate::doze(memory::Manager::glance_interval());
+    base::sleep(memory::Manager::glance_interval());
     each_gpu([](Gpu& gpu) { gpu.memory().glance(); });
     const std::lock_guard lock(mutex_);
     if (finished_) continue;
@@ -169,7 +170,7 @@ void Process::write_log() {
 
 void Process::follow_config() {
   for (;;) {
-    gate::doze(std::chrono::milliseconds(250));
+    base::sleep(std::chrono::milliseconds(250));
     std::optional<config::Settings> edited = settings_.read_edit(log_);
     if (!edited) continue;
     const std::lock_guard lock(mutex_);
@@ -182,7 +183,7 @@ void Process::follow_config() {
 
 void Process::take_up_overrides() {
   each_gpu([&](Gpu& gpu) {
-    board::Overrides& overrides = gpu.seat().mine().overrides;
+    board::Overrides& overrides = gpu.own_slot().mine().overrides;
     const std::uint32_t serial = overrides.serial.load();
     if (serial == overrides.applied.load()) return;
     settings_.take_overrides(overrides, log_);
@@ -223,8 +224,8 @@ void Process::log_detach() {
   gate::LaunchCounts counts;
   gate::Times times;
   each_gpu([&](Gpu& gpu) {
-    counts += gpu.gate().lanes().counts();
-    const gate::Times own = gpu.gate().tally().update();
+    counts += gpu.gate().trackers().counts();
+    const gate::Times own = gpu.gate().time_account().update();
     times.running += own.running;
     times.busy += own.busy;
     times.gpu += own.gpu;

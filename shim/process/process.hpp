@@ -46,15 +46,16 @@ class Process {
   Gpu* joined(std::string_view uuid);
   // The one that an explicit stream belongs to. Null if the driver knows of none, or it is unmanaged. Throws Unmanaged.
   Gpu* gpu_of(CUstream stream);
-  // This thread's lane for an explicit stream. Null where a launch on it must fail, or is unmanaged. Throws Unmanaged.
-  gate::Lane* lane(CUstream stream) {
-    gate::Lane* recent = gate::recent_lane(stream);
-    return recent != nullptr ? recent : find_lane(stream);
+  // This thread's tracker for an explicit stream. Null where a launch on it must fail, or is unmanaged. Throws
+  // Unmanaged.
+  gate::StreamTracker* tracker(CUstream stream) {
+    gate::StreamTracker* recent = gate::recent_tracker(stream);
+    return recent != nullptr ? recent : find_tracker(stream);
   }
   // The same, if the launch needs nothing but the permit: no capture, rule, trace or rival. Null otherwise.
-  [[gnu::always_inline]] gate::Lane* plain_lane(CUstream stream) noexcept {
+  [[gnu::always_inline]] gate::StreamTracker* plain_tracker(CUstream stream) noexcept {
     if (captures_.any() || priorities_.has_kernel_rules() || tracer_.is_started()) return nullptr;
-    gate::Lane* recent = gate::recent_lane(stream);
+    gate::StreamTracker* recent = gate::recent_tracker(stream);
     return recent != nullptr && gate::Launch::is_plain(*recent) ? recent : nullptr;
   }
 
@@ -82,7 +83,7 @@ class Process {
       if (Gpu* gpu = device.gpu.load()) visit(*gpu);
     }
   }
-  gate::Lane* find_lane(CUstream stream);
+  gate::StreamTracker* find_tracker(CUstream stream);
   void join(Device& entry, CUdevice device);
   // Each is a thread. Only the last two touch a disk, and they hold no lock of this class meanwhile.
   [[noreturn]] void keep_house();

@@ -5,11 +5,11 @@ namespace cugate::process {
 using namespace std::chrono_literals;
 
 void Sampler::sample(bool last) {
-  const board::Time now = board::now();
+  const base::Time now = base::now();
   if (!last && now - previous_.at < 1s) return;
-  const board::Seat& seat = member_.seat();
-  const Reading reading{now, gate_.tally().update(), gate_.lanes().counts().launches, seat.mine().memory.used.load(),
-                        seat.header().memory.used.load()};
+  const board::OwnSlot& own_slot = member_.own_slot();
+  const Reading reading{now, gate_.time_account().update(), gate_.trackers().counts().launches,
+                        own_slot.mine().memory.used.load(), own_slot.header().memory.used.load()};
   const bool quiet = reading.launches == previous_.launches && reading.times.running == previous_.times.running &&
                      reading.times.paused == previous_.times.paused && reading.memory == previous_.memory &&
                      reading.gpu_memory == previous_.gpu_memory;
@@ -19,9 +19,9 @@ void Sampler::sample(bool last) {
 
 void Sampler::write(const Reading& reading) {
   written_at_ = reading.at;
-  const board::Duration interval = reading.at - previous_.at;
-  const board::Duration paused = reading.times.paused - previous_.times.paused;
-  const std::vector<gate::Blocker> blockers = gate_.tally().take_blockers();
+  const base::Duration interval = reading.at - previous_.at;
+  const base::Duration paused = reading.times.paused - previous_.times.paused;
+  const std::vector<gate::Blocker> blockers = gate_.time_account().take_blockers();
   std::vector<log::Fields> behind;
   behind.reserve(blockers.size());
   for (const gate::Blocker& blocker : blockers) {
@@ -34,7 +34,7 @@ void Sampler::write(const Reading& reading) {
   log::Fields fields;
   fields.text("gpu", uuid_)
       .time("interval_us", interval)
-      .number("priority", member_.seat().mine().demand.priority.load())
+      .number("priority", member_.own_slot().mine().demand.priority.load())
       .number("launches", reading.launches - previous_.launches)
       .time("running_us", reading.times.running - previous_.times.running)
       .time("busy_us", reading.times.busy - previous_.times.busy)
@@ -45,7 +45,7 @@ void Sampler::write(const Reading& reading) {
   add_memory(fields);
   log_.write("sample", fields);
 
-  if (paused == board::Duration::zero()) return;
+  if (paused == base::Duration::zero()) return;
   const gate::Permit::Sleeps sleeps = gate_.permit().take_sleeps();
   log::Fields wait;
   wait.text("gpu", uuid_).time("interval_us", interval).number("count", sleeps.count);
@@ -55,18 +55,19 @@ void Sampler::write(const Reading& reading) {
 }
 
 void Sampler::add_memory(log::Fields& fields) const {
-  const board::Seat& seat = member_.seat();
-  const board::Memory& own = seat.mine().memory;
-  const std::uint64_t used = seat.header().memory.used.load();
+  const board::OwnSlot& own_slot = member_.own_slot();
+  const board::Memory& own = own_slot.mine().memory;
+  const std::uint64_t used = own_slot.header().memory.used.load();
   std::uint64_t managed = 0;
-  seat.board().each_member([&](std::size_t, const board::Tenancy& member) { managed += member.memory.used.load(); });
+  own_slot.board().each_member(
+      [&](std::size_t, const board::Tenancy& member) { managed += member.memory.used.load(); });
   fields.number("memory", own.used.load())
       .number("memory_peak", own.peak.load())
       .number("memory_limit", own.limit.load())
       .number("spilled", own.spilled.load())
       .number("memory_used", used)
-      .number("memory_capacity", seat.header().memory.capacity.load())
-      .number("memory_threshold", seat.header().rules.threshold.load())
+      .number("memory_capacity", own_slot.header().memory.capacity.load())
+      .number("memory_threshold", own_slot.header().rules.threshold.load())
       .number("unmanaged", used - std::min(used, managed));
 }
 

@@ -15,7 +15,7 @@ class Sampler {
 
  private:
   struct Reading {
-    board::Time at = board::now();
+    base::Time at = base::now();
     gate::Times times;
     std::uint64_t launches = 0;
     std::uint64_t memory = 0;
@@ -30,7 +30,7 @@ class Sampler {
   gate::Gate& gate_;
   log::Log& log_;
   Reading previous_;  // where the next record's interval starts
-  board::Time written_at_ = board::now();
+  base::Time written_at_ = base::now();
 };
 
 }  // namespace cugate::process

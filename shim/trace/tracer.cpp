@@ -6,8 +6,9 @@
 #include <utility>
 
 #include "shim/base/hook_scope.hpp"
+#include "shim/base/message.hpp"
+#include "shim/base/thread.hpp"
 #include "shim/contexts/kernel_name.hpp"
-#include "shim/contexts/thread.hpp"
 #include "shim/driver/cuda.hpp"
 #include "shim/trace/recorder.hpp"
 
@@ -35,13 +36,13 @@ void Tracer::start() noexcept {
     pid_ = getpid();
     written_at_ = Clock::now();
     start_recorder();
-    contexts::start_thread("cugate-trace", [this] { run(); });
+    base::start_thread("cugate-trace", [this] { run(); });
     started_ = true;
     exiting = this;
     // Installed after CUPTI was loaded, and so run before CUPTI's own destructors.
     std::atexit(at_exit);
   } catch (const std::exception& error) {
-    log::tell_user(error.what());
+    base::tell_user(error.what());
   }
 }
 
@@ -52,7 +53,7 @@ void Tracer::start_recorder() {
   } catch (const std::runtime_error& error) {
     recorder_.reset();
     const std::string message = std::string("kernels are not traced: ") + error.what();
-    log::tell_user(message);
+    base::tell_user(message);
     log_.warn(message);
   }
 }
@@ -103,10 +104,10 @@ void Tracer::give_way(const char* call) noexcept {
     recorder_->cupti().unsubscribe();
     const std::string message =
         std::string("kernels are not traced from here on: the program's own profiler takes CUPTI, with ") + call;
-    log::tell_user(message);
+    base::tell_user(message);
     log_.warn(message);
   } catch (const std::exception& error) {
-    log::tell_user(error.what());
+    base::tell_user(error.what());
   }
 }
 
@@ -147,7 +148,7 @@ void Tracer::at_exit() noexcept {
   try {
     tracer->finish();
   } catch (const std::exception& error) {
-    log::tell_user(error.what());
+    base::tell_user(error.what());
   }
 }
 

@@ -28,7 +28,7 @@ void make_healthy(board::Layout& layout) {
   for (std::size_t i = 0; i < members; ++i) {
     layout.slots[i].occupant = 1;
     board::Tenancy& tenancy = *std::construct_at(&layout.slots[i].tenancy);
-    tenancy.demand.heartbeat = board::now();
+    tenancy.demand.heartbeat = base::now();
     tenancy.demand.weight = tenancy.demand.max_share = 1000;
     tenancy.demand.wants = 1;
     tenancy.memory.used = 1ULL << 30;
@@ -47,7 +47,7 @@ T take(std::string_view& input) {
 std::uint64_t damaging_word(std::string_view& input) {
   const std::uint64_t small = std::int64_t{take<std::uint8_t>(input)} - 128;
   const std::array<std::uint64_t, 5> near{small, small + INT64_MAX, small + INT32_MAX, (small + INT32_MAX) << 32,
-                                          board::now().count() + small * 20'000};
+                                          base::now().count() + small * 20'000};
   const std::size_t choice = take<std::uint8_t>(input) % (near.size() + 1);
   return choice < near.size() ? near[choice] : take<std::uint64_t>(input);
 }
@@ -66,20 +66,21 @@ void damage(board::Layout& layout, std::string_view input) {
   }
 }
 
-void ask_memory_policy(const board::Seat& seat) {
+void ask_memory_policy(const board::OwnSlot& own_slot) {
   using namespace memory;
-  const auto [me, others] = read_company(seat);
-  const Usage gpu{seat.header().memory.used, 1ULL << 33};
+  const auto [me, others] = read_company(own_slot);
+  const Usage gpu{own_slot.header().memory.used, 1ULL << 33};
   could_free(donors(others, me), page);
   is_beyond_reach(others, me.wanted, gpu);
   is_first_starved(others, me);
   is_first_queued(others, me);
   kept_from(others, me, page);
   reserve_shortfall(others, me, gpu);
-  read_offers(seat.board(), me.priority);
-  const Usage view = shown(gpu, me.limit, read_group(seat.board(), seat.mine().demand.group).used, claimed(others));
+  read_offers(own_slot.board(), me.priority);
+  const Usage view =
+      shown(gpu, me.limit, read_group(own_slot.board(), own_slot.mine().demand.group).used, claimed(others));
   require(view.used <= view.capacity && view.capacity <= gpu.capacity, "free <= total <= the card");
-  require(next_backoff(seat.header().memory.backoff) <= 1h, "eviction rests for an hour at most");
+  require(next_backoff(own_slot.header().memory.backoff) <= 1h, "eviction rests for an hour at most");
 }
 
 void show(const board::Board& board) {
@@ -100,18 +101,18 @@ void show(const board::Board& board) {
 }  // namespace
 
 void board_contents(std::string_view input) {
-  static board::Member member(board::board_path(scratch(), "GPU-fuzz"), [](board::Seat&, bool) {});
+  static board::Member member(board::board_path(scratch(), "GPU-fuzz"), [](board::OwnSlot&, bool) {});
   static gate::Arbiter arbiter(member);
-  board::Layout& layout = member.seat().layout();
+  board::Layout& layout = member.own_slot().layout();
   layout.header.decision = 0;
   std::construct_at(layout.decisions.data());
   make_healthy(layout);
   arbiter.decide();
 
   damage(layout, input);
-  show(member.seat().board());
-  ask_memory_policy(member.seat());
-  arbiter.assess_exposure();
+  show(member.own_slot().board());
+  ask_memory_policy(member.own_slot());
+  arbiter.assess_pause_needs();
   arbiter.repair();
   arbiter.decide();
   arbiter.decide();

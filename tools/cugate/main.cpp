@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "shim/base/file_thread.hpp"
+#include "shim/base/message.hpp"
 #include "shim/log/log.hpp"
 #include "tools/cugate/config.hpp"
 #include "tools/cugate/doctor.hpp"
@@ -244,7 +245,7 @@ int dispatch(int count, char** words) {
 }
 
 int fail(const std::exception& error, int status) {
-  log::tell_user(error.what());
+  base::tell_user(error.what());
   return status;
 }
 

@@ -2,15 +2,13 @@
 
 #include <algorithm>
 
-#include "shim/board/bell.hpp"
+#include "shim/base/futex.hpp"
 #include "shim/driver/guards.hpp"
 
 namespace cugate::gate {
 
 using namespace std::chrono_literals;
 using driver::cuda;
-
-void doze(Duration duration) noexcept { board::Bell().wait(0, duration); }
 
 void Backlog::bound(CUstream stream, CUcontext context, GpuTime kernel, GpuTime stretch, Duration patience) noexcept {
   const bool due = stretch_.ends_before(kernel, stretch);
@@ -25,11 +23,11 @@ void Backlog::bound(CUstream stream, CUcontext context, GpuTime kernel, GpuTime 
   if (marker == nullptr && cuda().cuEventCreate(&marker, CU_EVENT_DISABLE_TIMING) != CUDA_SUCCESS) return;
   cuda().cuEventRecord(marker, stream);
   CUevent earlier = markers_[++marked_ % markers_.size()];
-  const Time start = board::now();
+  const Time start = base::now();
   while (earlier != nullptr && stuck_ == nullptr && cuda().cuEventQuery(earlier) == CUDA_ERROR_NOT_READY) {
-    const Duration waited = board::now() - start;
+    const Duration waited = base::now() - start;
     if (waited >= patience) stuck_ = earlier;
-    doze(std::clamp<Duration>(waited / 8, 20us, 1ms));
+    base::sleep(std::clamp<Duration>(waited / 8, 20us, 1ms));
   }
 }
 

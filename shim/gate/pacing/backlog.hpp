@@ -9,9 +9,6 @@
 
 namespace cugate::gate {
 
-// Sleeps without being a cancellation point, and leaves errno alone.
-void doze(Duration duration) noexcept;
-
 class Backlog {
  public:
   // Before each launch: keeps about two `stretch`es of work in flight. A kernel may be waiting for this very thread, so

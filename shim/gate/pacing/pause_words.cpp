@@ -50,14 +50,14 @@ PointOperations PointOperations::waiting(bool begins, CUdeviceptr words, std::si
   return result;
 }
 
-CUdeviceptr PauseWords::address(const board::Seat& seat, CUcontext context) {
+CUdeviceptr PauseWords::address(const board::OwnSlot& own_slot, CUcontext context) {
   CUcontext owner = owner_of_registrations(context);
   const std::lock_guard lock(mutex_);
   for (const Registration& known : registrations_) {
-    if (known.seat == &seat && known.owner == owner) return known.address;
+    if (known.own_slot == &own_slot && known.owner == owner) return known.address;
   }
-  Registration& made = registrations_.emplace_back(Registration{&seat, owner, nullptr, 0});
-  const auto words = reinterpret_cast<std::uintptr_t>(&seat.mine().pause);
+  Registration& made = registrations_.emplace_back(Registration{&own_slot, owner, nullptr, 0});
+  const auto words = reinterpret_cast<std::uintptr_t>(&own_slot.mine().pause);
   const std::size_t offset = words % board::page_size;
   // An old size of 0 maps the same shared page a second time.
   void* page = mremap(reinterpret_cast<void*>(words - offset), 0, board::page_size, MREMAP_MAYMOVE);
@@ -72,7 +72,7 @@ CUdeviceptr PauseWords::address(const board::Seat& seat, CUcontext context) {
   CUresult result = cuda().cuMemHostRegister_v2(page, board::page_size, CU_MEMHOSTREGISTER_DEVICEMAP);
   if (result == CUDA_SUCCESS) result = cuda().cuMemHostGetDevicePointer_v2(&base, page, 0);
   if (result != CUDA_SUCCESS) {
-    report("registering " + seat.board().path().string() + ", which must be on a tmpfs, gave " +
+    report("registering " + own_slot.board().path().string() + ", which must be on a tmpfs, gave " +
            driver::error_name(result));
     return 0;
   }
@@ -89,18 +89,18 @@ void PauseWords::refuse(CUcontext context, const char* call, CUresult result) {
 }
 
 // A GPU reads either the page that the driver has pinned, which its slot keeps open, or whatever is at its address.
-void PauseWords::leave_other_boards(const board::Seat& current) noexcept {
+void PauseWords::leave_other_boards(const board::OwnSlot& current) noexcept {
   const std::unique_lock lock(mutex_, std::try_to_lock);
   if (!lock) return;
   for (Registration& known : registrations_) {
-    if (known.seat == nullptr || known.seat == &current || known.page == nullptr) continue;
+    if (known.own_slot == nullptr || known.own_slot == &current || known.page == nullptr) continue;
     void* fresh = mmap(nullptr, board::page_size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (fresh == MAP_FAILED) return;
-    const std::size_t offset = reinterpret_cast<std::uintptr_t>(&known.seat->mine().pause) % board::page_size;
+    const std::size_t offset = reinterpret_cast<std::uintptr_t>(&known.own_slot->mine().pause) % board::page_size;
     reinterpret_cast<board::PauseWords*>(static_cast<char*>(fresh) + offset)->level = board::open;
     if (mremap(fresh, board::page_size, board::page_size, MREMAP_MAYMOVE | MREMAP_FIXED, known.page) == MAP_FAILED)
       munmap(fresh, board::page_size);
-    known.seat = nullptr;
+    known.own_slot = nullptr;
   }
 }
 

@@ -35,20 +35,20 @@ class PauseWords {
   explicit PauseWords(log::Log& log) : log_(log) {}
 
   // Registers the words with the context on first use. 0 where the driver refuses pause points.
-  CUdeviceptr address(const board::Seat& seat, CUcontext context);
+  CUdeviceptr address(const board::OwnSlot& own_slot, CUcontext context);
   // The driver refused a pause point in a stream: use none in this context again.
   void refuse(CUcontext context, const char* call, CUresult result);
   // Lets go of the files of boards that were replaced. Work that was queued there finds its pause points open. Never
   // waits.
-  void leave_other_boards(const board::Seat& current) noexcept;
+  void leave_other_boards(const board::OwnSlot& current) noexcept;
   // The context, and with it the registration, is gone. `primary`: it was this GPU's primary context.
   void forget(CUcontext context, bool primary);
 
  private:
   // Each has a mapping of its own: a registration dies with the context that made it, whoever else relies on it.
   struct Registration {
-    const board::Seat* seat;  // null once its board has been left
-    CUcontext owner;          // null for all green contexts, whose registrations live as long as their primary context
+    const board::OwnSlot* own_slot;  // null once its board has been left
+    CUcontext owner;  // null for all green contexts, whose registrations live as long as their primary context
     void* page;
     CUdeviceptr address;
   };

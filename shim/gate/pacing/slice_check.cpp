@@ -2,8 +2,8 @@
 
 #include <stdexcept>
 
+#include "shim/base/futex.hpp"
 #include "shim/driver/guards.hpp"
-#include "shim/gate/pacing/backlog.hpp"
 
 namespace cugate::gate {
 namespace {
@@ -44,16 +44,16 @@ void SliceCheck::forget(CUcontext context) {
   if (loaded_ && loaded_->context == context) loaded_.reset();
 }
 
-bool SliceCheck::claim(const board::Seat& seat, const Snapshot& snapshot, Time now) {
+bool SliceCheck::claim(const board::OwnSlot& own_slot, const Snapshot& snapshot, Time now) {
   if (snapshot.rules.slices_work || tries_ >= most_probes || !loaded()) return false;
   bool has_rival = false;
   for (std::size_t i = 0; i < snapshot.count; ++i) {
     const Member& other = snapshot.members[i];
     // A higher priority that fills its long slices would leave the probe a single run.
-    const bool busy = other.saturates != Saturates::no && other.priority <= snapshot.members[seat.index()].priority;
-    has_rival |= i != seat.index() && other.present && other.wants && !other.blocked && (busy || other.host_bound);
+    const bool busy = other.saturates != Saturates::no && other.priority <= snapshot.members[own_slot.index()].priority;
+    has_rival |= i != own_slot.index() && other.present && other.wants && !other.blocked && (busy || other.host_bound);
   }
-  board::Shared<Time>& next = seat.header().scheduling.next_probe_at;
+  board::Shared<Time>& next = own_slot.header().scheduling.next_probe_at;
   Time due = next.load();
   if (!has_rival || (due > now && due <= now + longest_probe_rest)) return false;
   if (!next.compare_exchange_strong(due, now + first_probe_rest * (1 << 2 * tries_))) return false;
@@ -70,8 +70,8 @@ bool SliceCheck::sees_short_slices() {
   if (own->probe.is_running()) return false;
   *own->result = {};
   if (!own->probe.launch(reinterpret_cast<CUdeviceptr>(own->result), probe_length)) return false;
-  for (const Time deadline = board::now() + probe_patience; own->probe.is_running(); doze(1ms)) {
-    if (board::now() > deadline || contexts_.closing()) return false;
+  for (const Time deadline = base::now() + probe_patience; own->probe.is_running(); base::sleep(1ms)) {
+    if (base::now() > deadline || contexts_.closing()) return false;
   }
   return driver::SliceProbe::shows_short_slices(*own->result, probe_length);
 }

@@ -23,7 +23,7 @@ class SliceCheck {
   void forget(CUcontext context);
 
   // Whether to run the probe now: it needs a busy rival, and each try disturbs both a little. One thread.
-  bool claim(const board::Seat& seat, const Snapshot& snapshot, Time now);
+  bool claim(const board::OwnSlot& own_slot, const Snapshot& snapshot, Time now);
   // Takes 8 ms. The process must be on SliceProbe::slice, and neither it nor the rival paused.
   bool sees_short_slices();
 

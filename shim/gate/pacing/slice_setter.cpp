@@ -7,30 +7,30 @@ namespace cugate::gate {
 using namespace std::chrono_literals;
 
 SliceSetter::SliceSetter(const driver::Device& device, driver::ChannelGroups& groups, contexts::Contexts& contexts,
-                         Arbiter& arbiter, StepAside step_aside, log::Log& log)
+                         Arbiter& arbiter, Bypass bypass, log::Log& log)
     : device_(device),
       groups_(groups),
       arbiter_(arbiter),
-      step_aside_(std::move(step_aside)),
+      bypass_(std::move(bypass)),
       log_(log),
       check_(contexts),
       survey_(device.uuid) {}
 
 bool SliceSetter::is_needed() {
-  const Exposure exposure = arbiter_.exposure();
-  return (exposure.preemptible || exposure.outranks) && read_rules(arbiter_.seat().header()).time_slices &&
+  const PauseNeeds pause_needs = arbiter_.pause_needs();
+  return (pause_needs.preemptible || pause_needs.outranks) && read_rules(arbiter_.own_slot().header()).time_slices &&
          groups_.has_compute_group(device_.ordinal);
 }
 
 void SliceSetter::context_created(CUcontext context) {
-  if (is_needed() && !read_rules(arbiter_.seat().header()).slices_work) check_.load(context);
+  if (is_needed() && !read_rules(arbiter_.own_slot().header()).slices_work) check_.load(context);
   on_tick();
 }
 
 void SliceSetter::forget_context(CUcontext context) { check_.forget(context); }
 
 void SliceSetter::on_tick() {
-  board::Shared<std::uint8_t>& has_slices = arbiter_.seat().mine().demand.has_slices;
+  board::Shared<std::uint8_t>& has_slices = arbiter_.own_slot().mine().demand.has_slices;
   const std::uint8_t has = groups_.has_compute_group(device_.ordinal) ? 1 : 0;
   if (has_slices.load() != has) has_slices = has;
   if (is_needed()) wake();
@@ -38,43 +38,43 @@ void SliceSetter::on_tick() {
 
 void SliceSetter::run() {
   for (;;) {
-    const std::uint32_t ticket = bell_.ticket();
+    const std::uint32_t ticket = futex_.ticket();
     try {
-      if (is_needed() || !applied_.is_default()) adjust(board::now());
+      if (is_needed() || !applied_.is_default()) adjust(base::now());
     } catch (const std::bad_alloc&) {
       groups_.apply(device_.ordinal, {});
       applied_ = {};
     }
-    bell_.wait(ticket, applied_.is_default() ? Duration(1h) : idle_tick);
+    futex_.wait(ticket, applied_.is_default() ? Duration(1h) : idle_tick);
   }
 }
 
 void SliceSetter::adjust(Time now) {
-  const board::Seat& seat = arbiter_.seat();
-  board::read_decision(seat.layout(), decision_);
-  take_snapshot(seat, snapshot_);
+  const board::OwnSlot& own_slot = arbiter_.own_slot();
+  board::read_decision(own_slot.layout(), decision_);
+  take_snapshot(own_slot, snapshot_);
   const auto choose = [&](Surroundings around) {
-    return choose_slices(snapshot_, decision_, seat.index(), around, now);
+    return choose_slices(snapshot_, decision_, own_slot.index(), around, now);
   };
   // NVML is asked only where its answer could matter.
   SliceChoice choice = choose({Strangers::none});
-  if (!choice.is_default()) choice = choose(survey_.look(seat, now));
+  if (!choice.is_default()) choice = choose(survey_.look(own_slot, now));
   if (now < retry_at_) choice = {.reason = "the driver refused a slice"};
 
   if (!is_relaxation(applied_.compute, choice.compute) && now < changed_at_ + 1s) choice = applied_;
-  if (!choice.is_default() && check_.claim(arbiter_.seat(), snapshot_, now)) probe();
+  if (!choice.is_default() && check_.claim(arbiter_.own_slot(), snapshot_, now)) probe();
   apply(choice, now);
 }
 
 void SliceSetter::probe() {
   if (!groups_.apply(device_.ordinal, {driver::SliceProbe::slice, applied_.copy})) return;
-  step_aside_(1);
+  bypass_(1);
   const bool seen = check_.sees_short_slices();
-  step_aside_(-1);
+  bypass_(-1);
   log_.write("slice_probe", log::Fields().text("gpu", device_.uuid).flag("seen", seen));
   if (!seen) return;
-  arbiter_.seat().header().scheduling.slices_work = 1;
-  ++arbiter_.seat().header().roster;
+  arbiter_.own_slot().header().scheduling.slices_work = 1;
+  ++arbiter_.own_slot().header().roster;
 }
 
 // On every look, since the program may have made a context since the last.
@@ -86,10 +86,10 @@ void SliceSetter::apply(const SliceChoice& choice, Time now) {
     if (refused) retry_at_ = now + 10s;
     result = {.reason = refused ? "the driver refused a slice" : "it has no context"};
   }
-  const board::Seat& seat = arbiter_.seat();
-  if (seat.mine().demand.slice_us.load() != result.compute.count()) {
-    seat.mine().demand.slice_us = result.compute.count();
-    ++seat.header().roster;
+  const board::OwnSlot& own_slot = arbiter_.own_slot();
+  if (own_slot.mine().demand.slice_us.load() != result.compute.count()) {
+    own_slot.mine().demand.slice_us = result.compute.count();
+    ++own_slot.header().roster;
     arbiter_.decide();
   }
   if (result.compute == applied_.compute && result.copy == applied_.copy) return;

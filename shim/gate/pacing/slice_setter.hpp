@@ -18,10 +18,10 @@ namespace cugate::gate {
 class SliceSetter {
  public:
   // Called with 1 and then -1 around a moment in which the process must pause nobody, and not be paused.
-  using StepAside = std::function<void(int)>;
+  using Bypass = std::function<void(int)>;
 
   SliceSetter(const driver::Device& device, driver::ChannelGroups& groups, contexts::Contexts& contexts,
-              Arbiter& arbiter, StepAside step_aside, log::Log& log);
+              Arbiter& arbiter, Bypass bypass, log::Log& log);
 
   [[noreturn]] void run();
 
@@ -30,7 +30,7 @@ class SliceSetter {
   void forget_context(CUcontext context);
   // From the watcher, on each tick. Never calls the driver.
   void on_tick();
-  void wake() { bell_.ring(); }
+  void wake() { futex_.wake(); }
 
  private:
   bool is_needed();
@@ -41,10 +41,10 @@ class SliceSetter {
   const driver::Device& device_;
   driver::ChannelGroups& groups_;
   Arbiter& arbiter_;
-  const StepAside step_aside_;
+  const Bypass bypass_;
   log::Log& log_;
   SliceCheck check_;
-  board::Bell bell_;
+  base::Futex futex_;
 
   // The thread's alone.
   Survey survey_;

@@ -38,11 +38,12 @@ class Spacing {
   static constexpr GpuTime turn_stretch = std::chrono::microseconds(1000);
 
   // What goes before the next kernel. Nothing goes before one that must stay next to its predecessor.
-  Point before(GpuTime kernel, Exposure exposure, bool attached) {
+  Point before(GpuTime kernel, PauseNeeds pause_needs, bool attached) {
     Point point = Point::none;
-    if (!attached && exposure.preemptible && preempt_.ends_before(kernel, stretch(exposure))) point = Point::preempt;
-    if (!attached && exposure.takes_turns &&
-        turn_.ends_before(kernel, exposure.preemptible ? leisurely_stretch : turn_stretch))
+    if (!attached && pause_needs.preemptible && preempt_.ends_before(kernel, stretch(pause_needs)))
+      point = Point::preempt;
+    if (!attached && pause_needs.takes_turns &&
+        turn_.ends_before(kernel, pause_needs.preemptible ? leisurely_stretch : turn_stretch))
       point = Point::turn;
     preempt_.add(kernel, point != Point::none);
     turn_.add(kernel, point == Point::turn);
@@ -50,9 +51,9 @@ class Spacing {
   }
 
   // Whether a chain of overlapping kernels has gone on for so long that a point is worth the loss of one overlap.
-  bool is_overdue(Exposure exposure) const {
-    return (exposure.preemptible && preempt_.so_far() > 2 * stretch(exposure)) ||
-           (exposure.takes_turns && turn_.so_far() > 2 * turn_stretch);
+  bool is_overdue(PauseNeeds pause_needs) const {
+    return (pause_needs.preemptible && preempt_.so_far() > 2 * stretch(pause_needs)) ||
+           (pause_needs.takes_turns && turn_.so_far() > 2 * turn_stretch);
   }
 
   // Where two runs meet, the longer counts.
@@ -62,7 +63,7 @@ class Spacing {
   }
 
  private:
-  static GpuTime stretch(Exposure exposure) { return exposure.hurried ? hurried_stretch : leisurely_stretch; }
+  static GpuTime stretch(PauseNeeds pause_needs) { return pause_needs.hurried ? hurried_stretch : leisurely_stretch; }
 
   Stretch preempt_, turn_;
 };

@@ -1,4 +1,4 @@
-// Times some of one lane's launches with pairs of events. The lane's thread starts and stops; one other collects.
+// Times some of one tracker's launches with pairs of events. The tracker's thread starts and stops; one other collects.
 #pragma once
 
 #include <optional>
@@ -22,7 +22,7 @@ class Stopwatch {
   void stop(CUstream stream) noexcept;
 
   bool has_pending() const { return collected_.load() != stopped_.load(); }
-  // With the lane's context current, in relaxed capture mode. `alone_under` is the decision in force, if nobody else
+  // With the tracker's context current, in relaxed capture mode. `alone_under` is the decision in force, if nobody else
   // has work in it. Returns what the guessed kernels took beyond their guesses.
   GpuTime collect(KernelTimes& times, std::optional<board::Stamp> alone_under) noexcept;
   // The context is gone, and the events with it.

@@ -17,27 +17,27 @@ constexpr Duration survey_lifetime = 1500ms;
 constexpr Duration sighting_worth = 1s;
 constexpr Duration longest_memory = 5s;
 
-bool shares_pids(const board::Seat& seat, const board::Tenancy& member) {
-  return member.identity.pid_namespace.load() == seat.mine().identity.pid_namespace.load();
+bool shares_pids(const board::OwnSlot& own_slot, const board::Tenancy& member) {
+  return member.identity.pid_namespace.load() == own_slot.mine().identity.pid_namespace.load();
 }
 
 }  // namespace
 
-Surroundings Survey::look(const board::Seat& seat, Time now) {
+Surroundings Survey::look(const board::OwnSlot& own_slot, Time now) {
   if (!std::exchange(sought_, true)) {
     for (const driver::NvmlGpu& gpu : driver::NvmlGpu::all()) {
       if (gpu.uuid() == uuid_) gpu_ = gpu;
     }
   }
-  board::Scheduling& shared = seat.header().scheduling;
+  board::Scheduling& shared = own_slot.header().scheduling;
   if (gpu_ && now >= next_own_look_) {
     next_own_look_ = now + survey_period;
-    publish_own_memory(seat);
+    publish_own_memory(own_slot);
   }
   Time due = shared.next_survey_at.load();
   if (gpu_ && (due <= now || due > now + survey_lifetime) &&
       shared.next_survey_at.compare_exchange_strong(due, now + survey_period)) {
-    shared.strangers = find_strangers(seat, now);
+    shared.strangers = find_strangers(own_slot, now);
     shared.display = gpu_->drives_display() ? 1 : 0;
     shared.surveyed_at = now;
   }
@@ -47,16 +47,17 @@ Surroundings Survey::look(const board::Seat& seat, Time now) {
   return {strangers <= Strangers::none ? strangers : Strangers::busy, shared.display.load() != 0};
 }
 
-void Survey::publish_own_memory(const board::Seat& seat) const {
+void Survey::publish_own_memory(const board::OwnSlot& own_slot) const {
   bool needed = false;
-  seat.board().each_member([&](std::size_t, const board::Tenancy& member) { needed |= !shares_pids(seat, member); });
+  own_slot.board().each_member(
+      [&](std::size_t, const board::Tenancy& member) { needed |= !shares_pids(own_slot, member); });
   if (!needed) return;
   for (const driver::NvmlGpu::User& user : gpu_->users()) {
-    if (user.pid == seat.mine().identity.pid.load()) seat.mine().totals.nvml_bytes = user.memory;
+    if (user.pid == own_slot.mine().identity.pid.load()) own_slot.mine().totals.nvml_bytes = user.memory;
   }
 }
 
-Strangers Survey::find_strangers(const board::Seat& seat, Time now) {
+Strangers Survey::find_strangers(const board::OwnSlot& own_slot, Time now) {
   std::vector<GpuUser> listed, members;
   for (const auto& users : {gpu_->users(), gpu_->graphics_users()}) {
     for (const driver::NvmlGpu::User& user : users) {
@@ -66,8 +67,9 @@ Strangers Survey::find_strangers(const board::Seat& seat, Time now) {
   }
   const std::optional<driver::NvmlGpu::Memory> memory = gpu_->memory();
   if (!memory) return Strangers::busy;
-  seat.board().each_member([&](std::size_t, const board::Tenancy& member) {
-    const std::optional<int> pid = shares_pids(seat, member) ? std::optional(member.identity.pid.load()) : std::nullopt;
+  own_slot.board().each_member([&](std::size_t, const board::Tenancy& member) {
+    const std::optional<int> pid =
+        shares_pids(own_slot, member) ? std::optional(member.identity.pid.load()) : std::nullopt;
     const auto is_it = [&](const GpuUser& user) { return user.pid == pid; };
     if (member.demand.has_slices.load() == 0 && std::none_of(listed.begin(), listed.end(), is_it)) return;
     members.push_back({pid, std::max(member.totals.nvml_bytes.load(), member.memory.used.load())});
@@ -78,7 +80,7 @@ Strangers Survey::find_strangers(const board::Seat& seat, Time now) {
   if (count.suspects.empty()) return Strangers::none;
   const std::optional<std::vector<int>> busy = gpu_->busy_pids(survey_period + 200ms);
   if (!busy) return Strangers::busy;
-  board::Shared<Time>& busy_until = seat.header().scheduling.busy_until;
+  board::Shared<Time>& busy_until = own_slot.header().scheduling.busy_until;
   const bool seen =
       std::find_first_of(busy->begin(), busy->end(), count.suspects.begin(), count.suspects.end()) != busy->end();
   const Time until = std::clamp(busy_until.load(), now, now + longest_memory) + (seen ? sighting_worth : 0s);

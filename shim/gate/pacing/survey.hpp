@@ -16,11 +16,11 @@ class Survey {
   explicit Survey(std::string uuid) : uuid_(std::move(uuid)) {}
 
   // No more than about a second old. Without a fresh answer, a busy stranger is assumed.
-  Surroundings look(const board::Seat& seat, Time now);
+  Surroundings look(const board::OwnSlot& own_slot, Time now);
 
  private:
-  Strangers find_strangers(const board::Seat& seat, Time now);
-  void publish_own_memory(const board::Seat& seat) const;
+  Strangers find_strangers(const board::OwnSlot& own_slot, Time now);
+  void publish_own_memory(const board::OwnSlot& own_slot) const;
 
   const std::string uuid_;
   bool sought_ = false;

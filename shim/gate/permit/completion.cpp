@@ -20,21 +20,21 @@ constexpr Duration longest_launch_call = 5ms;
 void Completion::run() {
   const driver::RelaxedCapture relaxed;
   for (;;) {
-    board::Bell& bell = arbiter_.seat().mine().bells.completion;
-    const std::uint32_t ticket = bell.ticket();
+    base::Futex& futex = arbiter_.own_slot().mine().wakeups.completion;
+    const std::uint32_t ticket = futex.ticket();
     // Once the process is exiting, the driver may be gone at any moment.
-    bell.wait(ticket, arbiter_.has_left() ? 1h : poll());
+    futex.wait(ticket, arbiter_.has_left() ? 1h : poll());
   }
 }
 
 Duration Completion::poll() {
   // The decision before the activity: a launch that this misses will see that decision, or a later one.
-  const board::Glance seen = arbiter_.glance();
+  const board::TurnView seen = arbiter_.read_turn();
   const Activity activity = permit_.activity();
-  const Time now = board::now();
+  const Time now = base::now();
   if (!activity.wanted()) {
-    sampler_.sample({.counts = lanes_.counts(), .done = !activity.in_call()}, now);
-    // A launch that is taking a permit has rung, or will, if anybody waits for it.
+    sampler_.sample({.counts = trackers_.counts(), .done = !activity.in_call()}, now);
+    // A launch that is taking a permit has woken, or will, if anybody waits for it.
     return activity.in_call() ? slow_poll : sampler_.needs_idle_samples() ? tick : 1h;
   }
   renew_lease(now);
@@ -44,52 +44,52 @@ Duration Completion::poll() {
   const bool sample_due = now - sampler_.sampled_at() >= sample_interval;
   if ((!unchanged || activity.in_call()) && !sample_due) return interval(seen, activity, now);
 
-  const LaunchCounts counts = lanes_.counts();
-  const Lanes::Work work = lanes_.look();
+  const LaunchCounts counts = trackers_.counts();
+  const StreamTrackers::Work work = trackers_.look();
   const bool done = !work.unfinished() && !activity.in_call() && permit_.activity() == activity;
   const bool blocked = is_blocked(work, activity, now);
   publish_blocked(blocked, seen.summary);
   if (sample_due || !work.unfinished()) {
     const bool alone = seen.summary.wanting <= 1 && uses_gpu(seen.turn.status);
-    const GpuTime correction = lanes_.collect_times(times_, alone ? std::optional(seen.stamp) : std::nullopt);
+    const GpuTime correction = trackers_.collect_times(times_, alone ? std::optional(seen.stamp) : std::nullopt);
     sampler_.sample({counts, work.unfinished(), done, blocked, correction}, now);
   }
   if (now >= sweep_at_) {
     sweep_at_ = now + tick;
-    lanes_.sweep([&] { return permit_.activity().in_call(); });
+    trackers_.sweep([&] { return permit_.activity().in_call(); });
   }
   return std::min(interval(seen, activity, now), done ? finish(activity, seen, now) : Duration::max());
 }
 
 void Completion::renew_lease(Time now) {
-  board::Shared<Time>& lease = arbiter_.seat().mine().demand.lease;
+  board::Shared<Time>& lease = arbiter_.own_slot().mine().demand.lease;
   const Time old = lease.load();
   if (old > now + lease_length - sample_interval && old <= now + 2 * lease_length) return;
   if (lease.exchange(now + lease_length) < now) arbiter_.decide();
 }
 
-bool Completion::is_blocked(Lanes::Work work, Activity activity, Time now) {
-  const board::Seat& seat = arbiter_.seat();
-  const auto& waiting = seat.mine().pause.waiting;
+bool Completion::is_blocked(StreamTrackers::Work work, Activity activity, Time now) {
+  const board::OwnSlot& own_slot = arbiter_.own_slot();
+  const auto& waiting = own_slot.mine().pause.waiting;
   const bool graph_waits = std::any_of(waiting.begin(), waiting.end(), [](auto& word) { return word.load() != 0; });
   // A launch call that loads code, or waits for a lock of the driver's, has a marker before it and none after.
   const bool stuck_in_call = activity.in_call() && now - last_activity_at_ >= longest_launch_call;
   const bool none_runs = work.running <= (graph_waits ? 1 : 0);
   // The tiny kernel after each of a run of long copies is not worth a pause.
-  const bool still = none_runs && seat.mine().demand.blocked.load() != 0;
+  const bool still = none_runs && own_slot.mine().demand.blocked.load() != 0;
   const bool long_enough = block_timer_.add(work.unfinished() ? none_runs : stuck_in_call,
-                                            seat.header().scheduling.slices_work.load() != 0, now);
+                                            own_slot.header().scheduling.slices_work.load() != 0, now);
   return still || long_enough;
 }
 
 void Completion::publish_blocked(bool blocked, const board::Summary& summary) {
-  board::Shared<std::uint8_t>& flag = arbiter_.seat().mine().demand.blocked;
+  board::Shared<std::uint8_t>& flag = arbiter_.own_slot().mine().demand.blocked;
   if ((flag.load() != 0) == blocked || (blocked && summary.waiting == 0)) return;
   flag = blocked ? 1 : 0;
   arbiter_.decide();
 }
 
-Duration Completion::finish(Activity activity, const board::Glance& seen, Time now) {
+Duration Completion::finish(Activity activity, const board::TurnView& seen, Time now) {
   const board::Turn& turn = seen.turn;
   if (std::exchange(done_activity_, activity) != activity) done_at_ = now;
   const Duration left = done_at_ + linger_.load() - now;
@@ -98,16 +98,16 @@ Duration Completion::finish(Activity activity, const board::Glance& seen, Time n
     return Duration::zero();
   }
   if (turn.status == Status::yielding) {
-    arbiter_.seat().mine().demand.stopped_turn = turn.since;
+    arbiter_.own_slot().mine().demand.stopped_turn = turn.since;
     arbiter_.decide();
   }
   return activity.has_sleepers() ? Duration::max() : left;
 }
 
-Duration Completion::interval(const board::Glance& seen, Activity activity, Time now) const {
+Duration Completion::interval(const board::TurnView& seen, Activity activity, Time now) const {
   if (!uses_gpu(seen.turn.status)) return activity.has_sleepers() && arbiter_.min_share() == 0 ? tick : slow_poll;
   // Whom it let go on while it was blocked must be paused again when its kernel starts.
-  const bool overtaken = arbiter_.seat().mine().demand.blocked.load() != 0 && seen.summary.wanting != 0;
+  const bool overtaken = arbiter_.own_slot().mine().demand.blocked.load() != 0 && seen.summary.wanting != 0;
   if (seen.summary.waiting == 0 && !arbiter_.is_capped() && !overtaken)
     return seen.summary.wanting > 1 ? 2 * sample_interval : slow_poll;
   // Whoever waits loses half of this, so it is a small part of the turn so far.

@@ -7,16 +7,16 @@
 // process that is stopped, or stuck in the driver, soon holds nobody back.
 #pragma once
 
-#include "shim/gate/permit/lanes.hpp"
 #include "shim/gate/permit/load_sampler.hpp"
 #include "shim/gate/permit/permit.hpp"
+#include "shim/gate/permit/stream_trackers.hpp"
 
 namespace cugate::gate {
 
 class Completion {
  public:
-  Completion(Arbiter& arbiter, Permit& permit, Lanes& lanes, KernelTimes& times, Tally& tally)
-      : arbiter_(arbiter), permit_(permit), lanes_(lanes), times_(times), sampler_(arbiter, tally) {}
+  Completion(Arbiter& arbiter, Permit& permit, StreamTrackers& trackers, KernelTimes& times, TimeAccount& time_account)
+      : arbiter_(arbiter), permit_(permit), trackers_(trackers), times_(times), sampler_(arbiter, time_account) {}
 
   [[noreturn]] void run();
   void set_linger(Duration linger) { linger_ = linger; }
@@ -24,16 +24,16 @@ class Completion {
  private:
   // Each returns how long to sleep.
   Duration poll();
-  Duration finish(Activity activity, const board::Glance& seen, Time now);
-  Duration interval(const board::Glance& seen, Activity activity, Time now) const;
+  Duration finish(Activity activity, const board::TurnView& seen, Time now);
+  Duration interval(const board::TurnView& seen, Activity activity, Time now) const;
 
   void renew_lease(Time now);
-  bool is_blocked(Lanes::Work work, Activity activity, Time now);
+  bool is_blocked(StreamTrackers::Work work, Activity activity, Time now);
   void publish_blocked(bool blocked, const board::Summary& summary);
 
   Arbiter& arbiter_;
   Permit& permit_;
-  Lanes& lanes_;
+  StreamTrackers& trackers_;
   KernelTimes& times_;
   std::atomic<Duration> linger_{};
 

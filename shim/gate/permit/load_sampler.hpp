@@ -3,8 +3,8 @@
 // alone.
 #pragma once
 
-#include "shim/gate/permit/lanes.hpp"
-#include "shim/gate/permit/tally.hpp"
+#include "shim/gate/permit/stream_trackers.hpp"
+#include "shim/gate/permit/time_account.hpp"
 #include "shim/gate/policy/gpu_time.hpp"
 #include "shim/gate/policy/min_share.hpp"
 #include "shim/gate/policy/saturation.hpp"
@@ -18,10 +18,10 @@ class LoadSampler {
     bool unfinished;
     bool done;           // and no launch is under way either
     bool blocked;        // long enough to hold nobody back
-    GpuTime correction;  // see Lanes::collect_times()
+    GpuTime correction;  // see StreamTrackers::collect_times()
   };
 
-  LoadSampler(Arbiter& arbiter, Tally& tally) : arbiter_(arbiter), tally_(tally) {}
+  LoadSampler(Arbiter& arbiter, TimeAccount& time_account) : arbiter_(arbiter), time_account_(time_account) {}
 
   void sample(const Look& look, Time now);
   // After the last sample of a turn. One that nobody waited for has ended late, and says nothing.
@@ -41,7 +41,7 @@ class LoadSampler {
   void publish(bool host_bound, bool owed, Time now);
 
   Arbiter& arbiter_;
-  Tally& tally_;
+  TimeAccount& time_account_;
   Saturation saturation_;
   GpuTimeMeter meter_;
   HostBound host_bound_;
@@ -49,7 +49,7 @@ class LoadSampler {
   std::uint64_t steps_ = 0;  // in this turn
   MinShareAccount min_share_;
 
-  Time sampled_at_ = board::now();
+  Time sampled_at_ = base::now();
   Times sampled_times_;
   LaunchCounts sampled_counts_;
   Decision decision_{};

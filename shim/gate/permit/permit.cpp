@@ -3,7 +3,7 @@
 namespace cugate::gate {
 
 bool Permit::look_again() noexcept {
-  const board::Glance seen = arbiter_.glance();
+  const board::TurnView seen = arbiter_.read_turn();
   if (!may_launch(seen.turn.status)) return arbiter_.has_left();
   granted_under_.store(seen.stamp, std::memory_order_relaxed);
   return true;
@@ -14,8 +14,8 @@ void Permit::acquire() noexcept {
   {
     const std::lock_guard lock(mutex_);
     if (!activity().wanted()) {
-      board::Demand& demand = arbiter_.seat().mine().demand;
-      const Time now = board::now();
+      board::Demand& demand = arbiter_.own_slot().mine().demand;
+      const Time now = base::now();
       demand.heartbeat = now;
       demand.lease = now + lease_length;
       demand.wants = 1;
@@ -27,37 +27,37 @@ void Permit::acquire() noexcept {
 }
 
 void Permit::sleep() noexcept {
-  const Time start = board::now();
+  const Time start = base::now();
   activity_ += Activity::one_sleeper - Activity::one_call;
-  arbiter_.ring_due();
+  arbiter_.wake_due();
   for (;;) {
-    board::Bell& bell = arbiter_.seat().mine().bells.permit;
-    const std::uint32_t ticket = bell.ticket();
+    base::Futex& futex = arbiter_.own_slot().mine().wakeups.permit;
+    const std::uint32_t ticket = futex.ticket();
     if (granted()) break;
-    bell.wait(ticket, tick);
+    futex.wait(ticket, tick);
   }
   activity_ += Activity::one_call + Activity::one_serial - Activity::one_sleeper;
   ++sleeps_;
   // Two threads may race here, at the cost of a figure in the log.
-  longest_sleep_ = std::max(longest_sleep_.load(), board::now() - start);
+  longest_sleep_ = std::max(longest_sleep_.load(), base::now() - start);
 }
 
 bool Permit::release(Activity seen) noexcept {
   {
     const std::lock_guard lock(mutex_);
     if (!activity_.compare_exchange_strong(seen.word, seen.word & ~Activity::wanted_bit)) return false;
-    arbiter_.seat().mine().demand.wants = 0;
-    arbiter_.seat().mine().demand.blocked = 0;
+    arbiter_.own_slot().mine().demand.wants = 0;
+    arbiter_.own_slot().mine().demand.blocked = 0;
     arbiter_.decide_quietly();
   }
-  arbiter_.ring_due();
+  arbiter_.wake_due();
   return true;
 }
 
-void Permit::step_aside(int change) noexcept {
+void Permit::bypass(int change) noexcept {
   {
     const std::lock_guard lock(mutex_);
-    asides_ += change;
+    bypasses_ += change;
   }
   announce();
 }
@@ -65,8 +65,8 @@ void Permit::step_aside(int change) noexcept {
 void Permit::announce() noexcept {
   const std::lock_guard lock(mutex_);
   granted_under_ = UINT64_MAX;
-  arbiter_.seat().mine().demand.wants = activity().wanted() ? 1 : 0;
-  arbiter_.seat().mine().demand.aside = asides_ != 0 ? 1 : 0;
+  arbiter_.own_slot().mine().demand.wants = activity().wanted() ? 1 : 0;
+  arbiter_.own_slot().mine().demand.bypass = bypasses_ != 0 ? 1 : 0;
   arbiter_.decide();
 }
 

@@ -36,14 +36,14 @@ class Permit {
   }
   void leave() noexcept {
     activity_.fetch_sub(Activity::one_call);
-    arbiter_.ring_due();
+    arbiter_.wake_due();
   }
 
   Activity activity() const { return {activity_.load()}; }
   // Gives the permit back, unless anything has happened since `seen`.
   bool release(Activity seen) noexcept;
-  // See Gate::Aside. `change` is 1 or -1.
-  void step_aside(int change) noexcept;
+  // See GateBypass. `change` is 1 or -1.
+  void bypass(int change) noexcept;
   // Tells a new board what the old one knew.
   void announce() noexcept;
 
@@ -53,7 +53,8 @@ class Permit {
  private:
   // Relaxed: `granted_under_` only repeats what the immutable decision with that stamp says.
   bool granted() noexcept {
-    return arbiter_.seat().header().decision.load() == granted_under_.load(std::memory_order_relaxed) || look_again();
+    return arbiter_.own_slot().header().decision.load() == granted_under_.load(std::memory_order_relaxed) ||
+           look_again();
   }
   bool look_again() noexcept;
   void acquire() noexcept;
@@ -63,7 +64,7 @@ class Permit {
   std::atomic<std::uint64_t> activity_{0};
   std::atomic<board::Stamp> granted_under_{UINT64_MAX};
   std::mutex mutex_;  // keeps the slot in step with `wanted` and `asides_`; never held while asleep
-  int asides_ = 0;
+  int bypasses_ = 0;
   std::atomic<std::uint64_t> sleeps_{0};
   std::atomic<Duration> longest_sleep_{};
 };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "shim/base/futex.hpp"
 #include "shim/driver/guards.hpp"
 
 namespace cugate::gate {
@@ -10,7 +11,7 @@ using namespace std::chrono_literals;
 
 bool ThreadCap::may_enter() {
   busy_ = launching_;
-  lanes_.busy_threads(busy_);
+  trackers_.busy_threads(busy_);
   std::sort(busy_.begin(), busy_.end());
   busy_.erase(std::unique(busy_.begin(), busy_.end()), busy_.end());
   const auto ahead = static_cast<std::size_t>(std::find(line_.begin(), line_.end(), this_thread()) - line_.begin());
@@ -20,14 +21,14 @@ bool ThreadCap::may_enter() {
 
 void ThreadCap::enter(Duration patience) {
   const driver::RelaxedCapture relaxed;
-  const Time start = board::now();
+  const Time start = base::now();
   std::unique_lock lock(mutex_);
   line_.push_back(this_thread());
-  while (!may_enter() && board::now() - start < patience) {
+  while (!may_enter() && base::now() - start < patience) {
     // The first in line looks most often.
     const auto place = std::find(line_.begin(), line_.end(), this_thread()) - line_.begin();
     lock.unlock();
-    doze(std::min<Duration>(std::max<Duration>((board::now() - start) / 32, 50us) * (1 + place), 1ms));
+    base::sleep(std::min<Duration>(std::max<Duration>((base::now() - start) / 32, 50us) * (1 + place), 1ms));
     lock.lock();
   }
   std::erase(line_, this_thread());

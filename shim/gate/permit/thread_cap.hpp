@@ -1,13 +1,13 @@
 // `concurrent_threads`: how many of the process's threads may have kernels unfinished at once. Thread-safe.
 #pragma once
 
-#include "shim/gate/permit/lanes.hpp"
+#include "shim/gate/permit/stream_trackers.hpp"
 
 namespace cugate::gate {
 
 class ThreadCap {
  public:
-  explicit ThreadCap(Lanes& lanes) : lanes_(lanes) {}
+  explicit ThreadCap(StreamTrackers& trackers) : trackers_(trackers) {}
 
   void set_limit(std::size_t limit) { limit_ = limit; }  // 0: none
   bool is_set() const { return limit_.load() != 0; }
@@ -20,7 +20,7 @@ class ThreadCap {
  private:
   bool may_enter();
 
-  Lanes& lanes_;
+  StreamTrackers& trackers_;
   std::atomic<std::size_t> limit_{0};
   std::mutex mutex_;
   std::vector<ThreadKey> launching_, line_, busy_;

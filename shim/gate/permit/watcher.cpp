@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "shim/base/message.hpp"
 #include "shim/board/process_state.hpp"
 
 namespace cugate::gate {
@@ -20,18 +21,18 @@ constexpr Duration survey_interval = 500ms;
 
 void Watcher::run() {
   for (;;) {
-    board::Bell& bell = arbiter_.seat().mine().bells.watcher;
-    const std::uint32_t ticket = bell.ticket();
-    const Time now = board::now();
+    base::Futex& futex = arbiter_.own_slot().mine().wakeups.watcher;
+    const std::uint32_t ticket = futex.ticket();
+    const Time now = base::now();
     Time wake_at = now + tick;
-    member_.open_earlier_seats();
+    member_.open_earlier_slots();
     if (arbiter_.has_left()) {
-      arbiter_.seat().vacate();
+      arbiter_.own_slot().vacate();
     } else {
       if (now >= tick_at_) on_tick(now);
       wake_at = std::min({tick_at_, follow_siblings(now), review(now)});
     }
-    bell.wait(ticket, wake_at - board::now());
+    futex.wait(ticket, wake_at - base::now());
   }
 }
 
@@ -39,26 +40,26 @@ void Watcher::on_tick(Time now) {
   const bool wanted = permit_.activity().wanted();
   tick_at_ = now + (wanted ? tick : idle_tick);
   follow_board();
-  const board::Seat& seat = arbiter_.seat();
-  seat.mine().demand.heartbeat = now;
-  const bool deaths = seat.board().reap(now - idle_tick - tick / 2);
+  const board::OwnSlot& own_slot = arbiter_.own_slot();
+  own_slot.mine().demand.heartbeat = now;
+  const bool deaths = own_slot.board().reap(now - idle_tick - tick / 2);
   if (deaths || wanted) arbiter_.decide();
-  if (wanted) seat.mine().bells.completion.ring();  // a launch that nobody waits for has left it asleep
+  if (wanted) own_slot.mine().wakeups.completion.wake();  // a launch that nobody waits for has left it asleep
   arbiter_.repair();
-  arbiter_.assess_exposure();
-  pause_words_.leave_other_boards(seat);
+  arbiter_.assess_pause_needs();
+  pause_words_.leave_other_boards(own_slot);
   slices_.on_tick();
   publish_totals(now);
 }
 
 void Watcher::follow_board() {
-  const board::Seat& old = arbiter_.seat();
+  const board::OwnSlot& old = arbiter_.own_slot();
   if (!old.board().replaced()) return;
   try {
     member_.rejoin();
     permit_.announce();
-    old.mine().bells.permit.ring();
-    old.mine().bells.completion.ring();
+    old.mine().wakeups.permit.wake();
+    old.mine().wakeups.completion.wake();
     rejoin_failed_ = false;
     log_.warn(old.board().path().string() + " was removed or replaced; joined the new board");
   } catch (const board::Error& error) {
@@ -66,15 +67,15 @@ void Watcher::follow_board() {
     const std::string message =
         std::string("the board is gone, so newcomers are not gated with this process: ") + error.what();
     log_.warn(message);
-    log::tell_user(message);
+    base::tell_user(message);
   }
 }
 
 void Watcher::publish_totals(Time now) {
-  const Times times = tally_.update();
-  const board::Turn turn = arbiter_.glance().turn;
-  board::Totals& totals = arbiter_.seat().mine().totals;
-  totals.launches = lanes_.counts().launches;
+  const Times times = time_account_.update();
+  const board::Turn turn = arbiter_.read_turn().turn;
+  board::Totals& totals = arbiter_.own_slot().mine().totals;
+  totals.launches = trackers_.counts().launches;
   totals.running = times.running;
   totals.busy = times.busy;
   totals.gpu = std::chrono::floor<Duration>(times.gpu);
@@ -83,17 +84,17 @@ void Watcher::publish_totals(Time now) {
 }
 
 bool Watcher::check_holders(Time now, bool reap) {
-  const board::Seat& seat = arbiter_.seat();
-  const board::Board& board = seat.board();
+  const board::OwnSlot& own_slot = arbiter_.own_slot();
+  const board::Board& board = own_slot.board();
   bool found = false;
   board.each_member([&](std::size_t slot, const board::Tenancy&) {
-    if (slot == seat.index() || !uses_gpu(glance(board.layout(), slot).turn.status)) return;
+    if (slot == own_slot.index() || !uses_gpu(read_turn(board.layout(), slot).turn.status)) return;
     found |= reap && board.reap_slot(slot);
     board::Tenancy& holder = board.layout().slots[slot].tenancy;
     Time lease = holder.demand.lease.load();
     if (lease < now || lease > now + lease_length - suspect_after) return;
     // The kernel can tell a stop from a busy CPU. Where it cannot be asked, the lease runs out.
-    const bool visible = holder.identity.pid_namespace.load() == seat.mine().identity.pid_namespace.load();
+    const bool visible = holder.identity.pid_namespace.load() == own_slot.mine().identity.pid_namespace.load();
     found |= visible && board::is_stopped(holder.identity.pid.load()) &&
              holder.demand.lease.compare_exchange_strong(lease, {});
   });
@@ -101,8 +102,8 @@ bool Watcher::check_holders(Time now, bool reap) {
 }
 
 Time Watcher::review(Time now) {
-  const auto is_mine = [&](const board::Summary& summary) { return summary.reviewer == arbiter_.seat().index(); };
-  board::Summary summary = arbiter_.glance().summary;
+  const auto is_mine = [&](const board::Summary& summary) { return summary.reviewer == arbiter_.own_slot().index(); };
+  board::Summary summary = arbiter_.read_turn().summary;
   if (!is_mine(summary)) {
     probe_at_ = {};
     return Time::max();
@@ -114,21 +115,21 @@ Time Watcher::review(Time now) {
   const bool found = (first || probe) && check_holders(now, probe);
   if (found || probe || now >= summary.review_at) {
     arbiter_.decide();
-    summary = arbiter_.glance().summary;
+    summary = arbiter_.read_turn().summary;
   }
   return is_mine(summary) ? std::min(summary.review_at, probe_at_) : Time::max();
 }
 
 Time Watcher::follow_siblings(Time now) {
-  const board::Seat& seat = arbiter_.seat();
-  const bool matters = arbiter_.exposure().takes_turns;
+  const board::OwnSlot& own_slot = arbiter_.own_slot();
+  const bool matters = arbiter_.pause_needs().takes_turns;
   if (matters && now >= survey_at_) {
     survey_at_ = now + survey_interval;
-    siblings_.survey(seat);
+    siblings_.survey(own_slot);
   }
-  const std::uint8_t holds = matters && siblings_.hold_a_permit(seat) ? 1 : 0;
-  if (seat.mine().demand.holds_elsewhere.exchange(holds) != holds) arbiter_.decide();
-  return matters && siblings_.any() && arbiter_.glance().summary.wanting != 0 ? now + sibling_interval : Time::max();
+  const std::uint8_t holds = matters && siblings_.hold_a_permit(own_slot) ? 1 : 0;
+  if (own_slot.mine().demand.holds_elsewhere.exchange(holds) != holds) arbiter_.decide();
+  return matters && siblings_.any() && arbiter_.read_turn().summary.wanting != 0 ? now + sibling_interval : Time::max();
 }
 
 }  // namespace cugate::gate

@@ -6,9 +6,9 @@
 
 #include "shim/gate/pacing/pause_words.hpp"
 #include "shim/gate/pacing/slice_setter.hpp"
-#include "shim/gate/permit/lanes.hpp"
 #include "shim/gate/permit/permit.hpp"
-#include "shim/gate/permit/tally.hpp"
+#include "shim/gate/permit/stream_trackers.hpp"
+#include "shim/gate/permit/time_account.hpp"
 #include "shim/gate/policy/siblings.hpp"
 #include "shim/log/log.hpp"
 
@@ -16,13 +16,13 @@ namespace cugate::gate {
 
 class Watcher {
  public:
-  Watcher(board::Member& member, Arbiter& arbiter, Permit& permit, Lanes& lanes, Tally& tally, PauseWords& pause_words,
-          SliceSetter& slices, log::Log& log)
+  Watcher(board::Member& member, Arbiter& arbiter, Permit& permit, StreamTrackers& trackers, TimeAccount& time_account,
+          PauseWords& pause_words, SliceSetter& slices, log::Log& log)
       : member_(member),
         arbiter_(arbiter),
         permit_(permit),
-        lanes_(lanes),
-        tally_(tally),
+        trackers_(trackers),
+        time_account_(time_account),
         pause_words_(pause_words),
         slices_(slices),
         log_(log) {}
@@ -42,8 +42,8 @@ class Watcher {
   board::Member& member_;
   Arbiter& arbiter_;
   Permit& permit_;
-  Lanes& lanes_;
-  Tally& tally_;
+  StreamTrackers& trackers_;
+  TimeAccount& time_account_;
   PauseWords& pause_words_;
   SliceSetter& slices_;
   log::Log& log_;

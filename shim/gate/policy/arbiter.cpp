@@ -29,7 +29,7 @@ Member read_member(const board::Slot& slot, Time now) {
       .wants = wants,
       .saturates = demand.saturates.load(),
       .holds_elsewhere = demand.holds_elsewhere.load() != 0,
-      .aside = demand.aside.load() != 0,
+      .bypass = demand.bypass.load() != 0,
       .standing = wants && std::any_of(standing.begin(), standing.end(), [](auto& word) { return word.load() != 0; }),
       .blocked = demand.blocked.load() != 0 || demand.lease.load() < now,
       .host_bound = demand.host_bound.load() != 0,
@@ -60,63 +60,63 @@ Rules read_rules(const board::Header& header) noexcept {
           .slices_work = header.scheduling.slices_work.load() != 0};
 }
 
-void take_snapshot(const board::Seat& seat, Snapshot& snapshot) noexcept {
-  const Time now = board::now();
-  snapshot.rules = read_rules(seat.header());
-  snapshot.count = std::max(seat.board().extent(), seat.index() + 1);
-  for (std::size_t i = 0; i < snapshot.count; ++i) snapshot.members[i] = read_member(seat.layout().slots[i], now);
+void take_snapshot(const board::OwnSlot& own_slot, Snapshot& snapshot) noexcept {
+  const Time now = base::now();
+  snapshot.rules = read_rules(own_slot.header());
+  snapshot.count = std::max(own_slot.board().extent(), own_slot.index() + 1);
+  for (std::size_t i = 0; i < snapshot.count; ++i) snapshot.members[i] = read_member(own_slot.layout().slots[i], now);
   share_caps(snapshot);
 }
 
-board::Glance Arbiter::glance() const noexcept {
-  const board::Seat& seat = member_.seat();
-  board::Glance result = board::glance(seat.layout(), seat.index());
-  const auto generation = static_cast<std::uint16_t>(seat.layout().slots[seat.index()].occupant.load());
+board::TurnView Arbiter::read_turn() const noexcept {
+  const board::OwnSlot& own_slot = member_.own_slot();
+  board::TurnView result = board::read_turn(own_slot.layout(), own_slot.index());
+  const auto generation = static_cast<std::uint16_t>(own_slot.layout().slots[own_slot.index()].occupant.load());
   if (result.turn.generation != generation) result.turn = {};
   return result;
 }
 
 void Arbiter::decide() noexcept {
   decide_quietly();
-  ring_due();
+  wake_due();
 }
 
 void Arbiter::decide_quietly() noexcept {
   const base::SignalsBlocked no_handlers;
   const std::lock_guard lock(mutex_);
-  const board::Seat& seat = member_.seat();
-  board::Layout& layout = seat.layout();
+  const board::OwnSlot& own_slot = member_.own_slot();
+  board::Layout& layout = own_slot.layout();
   // The decision is read before the slots. Whoever changes a slot publishes afterwards, so a decision made from an
   // older snapshot either loses its CAS or is replaced.
   board::Stamp seen = 0;
   do {
     seen = read_decision(layout, before_);
-    take_snapshot(seat, snapshot_);
+    take_snapshot(own_slot, snapshot_);
     after_.summary = before_.summary;
     std::copy_n(before_.turns.begin(), before_.summary.count, after_.turns.begin());
-    gate::decide(snapshot_, board::now(), after_);
-  } while (!publish(layout, seat.index(), seen, after_));
+    gate::decide(snapshot_, base::now(), after_);
+  } while (!publish(layout, own_slot.index(), seen, after_));
 
   // Stores made for a decision that has been replaced meanwhile could undo the newer one's, so go round again.
   const Decision* current = &after_;
-  for (board::Stamp stamp = board::successor(seen, seat.index());;) {
+  for (board::Stamp stamp = board::successor(seen, own_slot.index());;) {
     for (std::size_t i = 0; i < current->summary.count; ++i) {
       if (layout.slots[i].present()) set_pause_word(layout.slots[i].tenancy, current->turns[i].status);
     }
-    if (current == &after_) note_wakeups(seat);
+    if (current == &after_) note_wakeups(own_slot);
     if (layout.header.decision.load() == stamp) break;
     stamp = read_decision(layout, before_);
     current = &before_;
   }
 }
 
-void Arbiter::note_wakeups(const board::Seat& seat) {
+void Arbiter::note_wakeups(const board::OwnSlot& own_slot) {
   const board::Summary& was = before_.summary;
   const board::Summary& is = after_.summary;
   for (std::size_t i = 0; i < is.count; ++i) {
     const Status status = after_.turns[i].status;
     const bool changed = status != before_.turn(i).status;
-    if (changed && may_launch(status)) seat.layout().slots[i].tenancy.bells.permit.ring();
+    if (changed && may_launch(status)) own_slot.layout().slots[i].tenancy.wakeups.permit.wake();
     // A holder looks closely for the end of its work only while that matters to someone.
     const bool watched = is.waiting != 0 || snapshot_.members[i].max_share < whole_share;
     const bool newly = changed || (was.waiting == 0 && is.waiting != 0);
@@ -128,47 +128,47 @@ void Arbiter::note_wakeups(const board::Seat& seat) {
   any_due_ = completions_due_.any() || watchers_due_.any();
 }
 
-void Arbiter::ring() noexcept {
+void Arbiter::wake() noexcept {
   const base::SignalsBlocked no_handlers;
   std::unique_lock lock(mutex_);
   const Slots completions = std::exchange(completions_due_, {});
   const Slots watchers = std::exchange(watchers_due_, {});
   any_due_ = false;
   lock.unlock();
-  auto& slots = seat().layout().slots;
+  auto& slots = own_slot().layout().slots;
   for (std::size_t i = 0; i < slots.size(); ++i) {
-    if (completions[i]) slots[i].tenancy.bells.completion.ring();
-    if (watchers[i]) slots[i].tenancy.bells.watcher.ring();
+    if (completions[i]) slots[i].tenancy.wakeups.completion.wake();
+    if (watchers[i]) slots[i].tenancy.wakeups.watcher.wake();
   }
 }
 
 void Arbiter::repair() noexcept {
-  const board::Seat& seat = member_.seat();
-  board::Glance seen;
+  const board::OwnSlot& own_slot = member_.own_slot();
+  board::TurnView seen;
   do {
-    seen = glance();
-    set_pause_word(seat.mine(), has_left() ? Status::idle : seen.turn.status);
-  } while (seat.header().decision.load() != seen.stamp);
+    seen = read_turn();
+    set_pause_word(own_slot.mine(), has_left() ? Status::idle : seen.turn.status);
+  } while (own_slot.header().decision.load() != seen.stamp);
 }
 
-Exposure Arbiter::assess_exposure() noexcept {
+PauseNeeds Arbiter::assess_pause_needs() noexcept {
   const base::SignalsBlocked no_handlers;
   const std::lock_guard lock(mutex_);
-  const board::Seat& seat = member_.seat();
-  const std::uint64_t roster = seat.header().roster.load();
-  take_snapshot(seat, snapshot_);
-  const bool present = snapshot_.members[seat.index()].present;
-  const Exposure result = present ? gate::exposure(snapshot_, seat.index(), board::now()) : Exposure{};
-  min_share_ = present ? scaled_min_share(snapshot_, seat.index(), board::now()) : 0;
-  capped_ = present && snapshot_.members[seat.index()].max_share < whole_share;
-  exposure_ = roster << Exposure::width | result.bits();
+  const board::OwnSlot& own_slot = member_.own_slot();
+  const std::uint64_t roster = own_slot.header().roster.load();
+  take_snapshot(own_slot, snapshot_);
+  const bool present = snapshot_.members[own_slot.index()].present;
+  const PauseNeeds result = present ? gate::pause_needs(snapshot_, own_slot.index(), base::now()) : PauseNeeds{};
+  min_share_ = present ? scaled_min_share(snapshot_, own_slot.index(), base::now()) : 0;
+  capped_ = present && snapshot_.members[own_slot.index()].max_share < whole_share;
+  pause_needs_ = roster << PauseNeeds::width | result.bits();
   return result;
 }
 
 void Arbiter::leave() noexcept {
   left_ = true;
-  seat().vacate();
-  seat().mine().bells.permit.ring();
+  own_slot().vacate();
+  own_slot().mine().wakeups.permit.wake();
   // Exit must not wait, not even for a thread that a debugger has stopped under the lock. The next in line decides soon
   // anyway.
   if (!mutex_.try_lock()) return;

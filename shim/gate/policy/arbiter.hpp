@@ -19,33 +19,34 @@ inline constexpr Duration lease_length = board::silence_limit({});
 
 // The board's rules, clamped to what the policy can work with.
 Rules read_rules(const board::Header& header) noexcept;
-void take_snapshot(const board::Seat& seat, Snapshot& snapshot) noexcept;
+void take_snapshot(const board::OwnSlot& own_slot, Snapshot& snapshot) noexcept;
 
 class Arbiter {
  public:
   explicit Arbiter(board::Member& member) : member_(member) {}
 
-  board::Seat& seat() const { return member_.seat(); }
-  board::Glance glance() const noexcept;
+  board::OwnSlot& own_slot() const { return member_.own_slot(); }
+  board::TurnView read_turn() const noexcept;
 
   // Call after any change to this slot's demand.
   void decide() noexcept;
-  // The same, but leaves the waking of helper threads to ring_due(), so that a launch can go first.
+  // The same, but leaves the waking of helper threads to wake_due(), so that a launch can go first.
   void decide_quietly() noexcept;
-  void ring_due() noexcept {
+  void wake_due() noexcept {
     // Relaxed: a hint. The thread that set it sees it, and the lock orders the rest.
-    if (any_due_.load(std::memory_order_relaxed)) ring();
+    if (any_due_.load(std::memory_order_relaxed)) wake();
   }
 
   // Sets this slot's pause word from the decision in force, whatever a dead or stale writer left there.
   void repair() noexcept;
 
-  Exposure exposure() noexcept {
+  PauseNeeds pause_needs() noexcept {
     // Relaxed: the word is the whole answer.
-    const std::uint64_t known = exposure_.load(std::memory_order_relaxed);
-    return known >> Exposure::width == seat().header().roster.load() ? Exposure::from_bits(known) : assess_exposure();
+    const std::uint64_t known = pause_needs_.load(std::memory_order_relaxed);
+    return known >> PauseNeeds::width == own_slot().header().roster.load() ? PauseNeeds::from_bits(known)
+                                                                           : assess_pause_needs();
   }
-  Exposure assess_exposure() noexcept;
+  PauseNeeds assess_pause_needs() noexcept;
   // As of the last assessment: this process's min_share as scaled, and whether it or its group has a max_share.
   std::uint32_t min_share() const { return min_share_.load(); }
   bool is_capped() const { return capped_.load(); }
@@ -57,11 +58,11 @@ class Arbiter {
  private:
   using Slots = std::bitset<board::slot_count>;
 
-  void note_wakeups(const board::Seat& seat);
-  void ring() noexcept;
+  void note_wakeups(const board::OwnSlot& own_slot);
+  void wake() noexcept;
 
   board::Member& member_;
-  std::atomic<std::uint64_t> exposure_{UINT64_MAX};  // the roster, above the bits
+  std::atomic<std::uint64_t> pause_needs_{UINT64_MAX};  // the roster, above the bits
   std::atomic<std::uint32_t> min_share_{0};
   std::atomic<bool> capped_{false};
   std::atomic<bool> left_{false};

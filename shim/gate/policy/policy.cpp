@@ -4,7 +4,7 @@
 #include <span>
 
 #include "shim/gate/policy/accounts.hpp"
-#include "shim/gate/policy/parties.hpp"
+#include "shim/gate/policy/scheduling_units.hpp"
 #include "shim/gate/policy/slices.hpp"
 
 namespace cugate::gate {
@@ -26,138 +26,140 @@ class Round {
         decision_(decision),
         now_(decision.summary.at),
         capacity_(std::max(rules_.permits, 1U)),
-        parties_(snapshot, decision, elapsed) {}
+        units_(snapshot, decision, elapsed) {}
 
   void run() {
     choose();
     let_lower_finish();
     admit();
-    for (const Party& party : parties_.all()) {
-      for (const std::size_t slot : party.slots) assign(party, slot);
+    for (const SchedulingUnit& unit : units_.all()) {
+      for (const std::size_t slot : unit.slots) assign(unit, slot);
     }
     grant_overdue_turn();
     summarise();
   }
 
  private:
-  bool preempted(const Party& party) const {
-    return rules_.preempt && party.priority < (party.on_short_slices ? top_dense_priority_ : top_priority_);
+  bool preempted(const SchedulingUnit& unit) const {
+    return rules_.preempt && unit.priority < (unit.on_short_slices ? top_dense_priority_ : top_priority_);
   }
-  bool leaves_gaps(const Party& party) const { return rules_.slices_work && party.host_bound && !party.needs_permit; }
-  bool challenges(const Party& party) const { return party.contends && !party.chosen && !preempted(party); }
+  bool leaves_gaps(const SchedulingUnit& unit) const {
+    return rules_.slices_work && unit.host_bound && !unit.needs_permit;
+  }
+  bool challenges(const SchedulingUnit& unit) const { return unit.contends && !unit.chosen && !preempted(unit); }
 
   // Who should have the permits: the holders, then the line, then the line in place of holders whose turn is over.
   void choose() {
-    const auto parties = parties_.all();
-    for (const Party& party : parties) {
-      if (party.contends) top_priority_ = std::max(top_priority_, party.priority);
-      if (party.contends && !leaves_gaps(party)) top_dense_priority_ = std::max(top_dense_priority_, party.priority);
+    const auto units = units_.all();
+    for (const SchedulingUnit& unit : units) {
+      if (unit.contends) top_priority_ = std::max(top_priority_, unit.priority);
+      if (unit.contends && !leaves_gaps(unit)) top_dense_priority_ = std::max(top_dense_priority_, unit.priority);
     }
     std::size_t free = capacity_;
     for (const bool holders : {true, false}) {
-      for (Party& party : parties) {
-        if (!challenges(party) || party.held != holders || (party.needs_permit && free == 0)) continue;
-        party.chosen = true;
-        free -= party.needs_permit ? 1 : 0;
+      for (SchedulingUnit& unit : units) {
+        if (!challenges(unit) || unit.held != holders || (unit.needs_permit && free == 0)) continue;
+        unit.chosen = true;
+        free -= unit.needs_permit ? 1 : 0;
       }
     }
-    for (Party& challenger : parties) {
+    for (SchedulingUnit& challenger : units) {
       if (!challenges(challenger) || challenger.held) continue;
-      const auto over = std::find_if(parties.rbegin(), parties.rend(), [&](const Party& holder) {
+      const auto over = std::find_if(units.rbegin(), units.rend(), [&](const SchedulingUnit& holder) {
         return holder.chosen && holder.held && holder.needs_permit &&
                rest_of_turn(holder, challenger, rules_.quantum, now_) == Duration::zero();
       });
-      if (over == parties.rend()) break;
+      if (over == units.rend()) break;
       over->chosen = false;
       challenger.chosen = true;
     }
   }
 
   // Whether a preempted process has a kernel under way that is worth waiting for.
-  bool is_finishing(const Party& party, std::size_t slot) const {
+  bool is_finishing(const SchedulingUnit& unit, std::size_t slot) const {
     const Member& member = snapshot_.members[slot];
     const board::Turn& turn = decision_.turns[slot];
-    return preempted(party) && parties_.drains(slot) && is_interruptible(rules_, member) &&
+    return preempted(unit) && units_.drains(slot) && is_interruptible(rules_, member) &&
            member.long_kernel_at < now_ - 2s && (turn.status == Status::holding || now_ < turn.since + longest_finish);
   }
 
   // Under rule 8. Nobody waits where another of its priority has interrupted the lower ones anyway.
   void let_lower_finish() {
-    const auto parties = parties_.all();
-    const bool all_can_wait = std::all_of(parties.begin(), parties.end(), [&](const Party& party) {
-      return !party.chosen || (party.stepwise && !party.held);
+    const auto units = units_.all();
+    const bool all_can_wait = std::all_of(units.begin(), units.end(), [&](const SchedulingUnit& unit) {
+      return !unit.chosen || (unit.stepwise && !unit.held);
     });
-    lets_lower_finish_ = all_can_wait && std::any_of(parties.begin(), parties.end(), [&](const Party& party) {
-                           return std::any_of(party.slots.begin(), party.slots.end(),
-                                              [&](std::size_t slot) { return is_finishing(party, slot); });
+    lets_lower_finish_ = all_can_wait && std::any_of(units.begin(), units.end(), [&](const SchedulingUnit& unit) {
+                           return std::any_of(unit.slots.begin(), unit.slots.end(),
+                                              [&](std::size_t slot) { return is_finishing(unit, slot); });
                          });
     held_back_ = lets_lower_finish_;
-    for (Party& party : parties) party.chosen &= !lets_lower_finish_;
+    for (SchedulingUnit& unit : units) unit.chosen &= !lets_lower_finish_;
   }
 
-  // A chosen party still waits while the work of those that it replaces fills the permits.
+  // A chosen unit still waits while the work of those that it replaces fills the permits.
   void admit() {
-    const auto parties = parties_.all();
-    std::size_t occupied = std::count_if(parties.begin(), parties.end(),
-                                         [&](const Party& party) { return party.occupies && !preempted(party); });
-    for (Party& party : parties) {
-      if (party.chosen && party.needs_permit && !party.occupies && !party.held) {
-        party.chosen = occupied < capacity_;
-        held_back_ |= !party.chosen;
-        occupied += party.chosen ? 1 : 0;
+    const auto units = units_.all();
+    std::size_t occupied = std::count_if(units.begin(), units.end(),
+                                         [&](const SchedulingUnit& unit) { return unit.occupies && !preempted(unit); });
+    for (SchedulingUnit& unit : units) {
+      if (unit.chosen && unit.needs_permit && !unit.occupies && !unit.held) {
+        unit.chosen = occupied < capacity_;
+        held_back_ |= !unit.chosen;
+        occupied += unit.chosen ? 1 : 0;
       }
-      if (party.contends && !party.chosen && next_ == nullptr) next_ = &party;
+      if (unit.contends && !unit.chosen && next_ == nullptr) next_ = &unit;
     }
     // One that lets the first in line run beside it is not what that waits for.
     const bool runs_beside = next_ != nullptr && next_->on_short_slices;
-    for (const Party& party : parties) {
-      if (leader_ == nullptr && party.chosen && !(runs_beside && leaves_gaps(party))) leader_ = &party;
+    for (const SchedulingUnit& unit : units) {
+      if (leader_ == nullptr && unit.chosen && !(runs_beside && leaves_gaps(unit))) leader_ = &unit;
     }
-    for (const Party& party : parties) {
-      if (leader_ == nullptr && (party.occupies || (lets_lower_finish_ && preempted(party) && party.contends)))
-        leader_ = &party;
+    for (const SchedulingUnit& unit : units) {
+      if (leader_ == nullptr && (unit.occupies || (lets_lower_finish_ && preempted(unit) && unit.contends)))
+        leader_ = &unit;
     }
   }
 
   bool outranked(std::int32_t priority) const { return leader_ != nullptr && leader_->priority > priority; }
 
-  Status status_of(const Party& party, std::size_t slot) const {
+  Status status_of(const SchedulingUnit& unit, std::size_t slot) const {
     const Member& member = snapshot_.members[slot];
     const board::Turn& turn = decision_.turns[slot];
     if (!member.wants) return Status::idle;
-    if (member.aside) return Status::guest;
-    if (parties_.contends(slot)) {
-      if (party.chosen) return Status::holding;
-      if (member.holds_elsewhere && !preempted(party) && !outranked(party.priority)) return Status::guest;
+    if (member.bypass) return Status::guest;
+    if (units_.contends(slot)) {
+      if (unit.chosen) return Status::holding;
+      if (member.holds_elsewhere && !preempted(unit) && !outranked(unit.priority)) return Status::guest;
       if (turn.status == Status::overdue && now_ < turn.since + rules_.quantum) return Status::overdue;
     }
-    if (parties_.is_blocked(slot) && !preempted(party) && !out_of_credit(member, turn)) return Status::guest;
-    if (parties_.drains(slot) && !preempted(party)) return Status::yielding;
-    if (lets_lower_finish_ && is_finishing(party, slot)) return Status::yielding;
+    if (units_.is_blocked(slot) && !preempted(unit) && !out_of_credit(member, turn)) return Status::guest;
+    if (units_.drains(slot) && !preempted(unit)) return Status::yielding;
+    if (lets_lower_finish_ && is_finishing(unit, slot)) return Status::yielding;
     return out_of_credit(member, turn) ? Status::throttled : Status::waiting;
   }
 
-  // One slot that stands for the party.
-  std::size_t spokesman(const Party& party) const {
-    const auto found = std::find_if(party.slots.begin(), party.slots.end(),
-                                    [&](std::size_t slot) { return parties_.contends(slot) || parties_.drains(slot); });
-    return found != party.slots.end() ? *found : party.slots[0];
+  // One slot that stands for the unit.
+  std::size_t representative(const SchedulingUnit& unit) const {
+    const auto found = std::find_if(unit.slots.begin(), unit.slots.end(),
+                                    [&](std::size_t slot) { return units_.contends(slot) || units_.drains(slot); });
+    return found != unit.slots.end() ? *found : unit.slots[0];
   }
 
-  void assign(const Party& party, std::size_t slot) {
+  void assign(const SchedulingUnit& unit, std::size_t slot) {
     board::Turn& turn = decision_.turns[slot];
-    const Status status = status_of(party, slot);
-    if (status != turn.status) turn.since = status == Status::holding && party.held ? party.since : now_;
+    const Status status = status_of(unit, slot);
+    if (status != turn.status) turn.since = status == Status::holding && unit.held ? unit.since : now_;
     turn.status = status;
     if (status == Status::throttled) turn.behind = slot;
-    if (status == Status::waiting && leader_ != nullptr) turn.behind = spokesman(*leader_);
+    if (status == Status::waiting && leader_ != nullptr) turn.behind = representative(*leader_);
   }
 
   void grant_overdue_turn() {
     std::size_t oldest = slot_count;
     for (std::size_t slot = 0; slot < snapshot_.count; ++slot) {
       const board::Turn& turn = decision_.turns[slot];
-      if (!parties_.contends(slot) || may_launch(turn.status)) continue;
+      if (!units_.contends(slot) || may_launch(turn.status)) continue;
       if (oldest == slot_count || turn.since < decision_.turns[oldest].since) oldest = slot;
     }
     Time& not_before = decision_.summary.next_overdue_at;
@@ -179,7 +181,7 @@ class Round {
     // Only the GPU knows when a stream reaches its turn point, so look again soon, and less often as it drags on.
     if (turn.status == Status::yielding)
       left = std::min(left, std::clamp<Duration>((now_ - turn.since) / 8, 100us, 10ms));
-    if (parties_.contends(slot) && !may_launch(turn.status)) {
+    if (units_.contends(slot) && !may_launch(turn.status)) {
       left = std::min(left, std::max(turn.since + rules_.max_wait, decision_.summary.next_overdue_at) - now_);
     }
     return left;
@@ -193,16 +195,16 @@ class Round {
     for (std::size_t slot = 0; slot < snapshot_.count; ++slot) {
       const Status status = decision_.turns[slot].status;
       if (status == Status::idle) continue;
-      summary.wanting += parties_.contends(slot) ? 1 : 0;
-      summary.waiting += parties_.contends(slot) && status != Status::holding ? 1 : 0;
+      summary.wanting += units_.contends(slot) ? 1 : 0;
+      summary.waiting += units_.contends(slot) && status != Status::holding ? 1 : 0;
       if (const Duration own = until_change(slot); own < left) {
         left = own;
         summary.reviewer = slot;
       }
     }
     if (next_ != nullptr) {
-      summary.reviewer = spokesman(*next_);
-      for (Party holder : parties_.all()) {
+      summary.reviewer = representative(*next_);
+      for (SchedulingUnit holder : units_.all()) {
         if (held_back_ || !holder.chosen || !holder.needs_permit) continue;
         if (!holder.held) holder.since = now_;
         left = std::min(left, rest_of_turn(holder, *next_, rules_.quantum, now_));
@@ -216,11 +218,11 @@ class Round {
   Decision& decision_;
   const Time now_;
   const std::size_t capacity_;
-  Parties parties_;
+  SchedulingUnits units_;
   std::int32_t top_priority_ = INT32_MIN;
   std::int32_t top_dense_priority_ = INT32_MIN;  // among those that leave no gaps worth using
-  const Party* leader_ = nullptr;                // the one that the others wait for
-  const Party* next_ = nullptr;                  // the first in line
+  const SchedulingUnit* leader_ = nullptr;       // the one that the others wait for
+  const SchedulingUnit* next_ = nullptr;         // the first in line
   bool lets_lower_finish_ = false;
   bool held_back_ = false;  // it waits for work to stop, and not for a turn to end
 };
@@ -245,10 +247,10 @@ void decide(const Snapshot& snapshot, Time now, Decision& decision) noexcept {
   Round(snapshot, decision, elapsed).run();
 }
 
-Exposure exposure(const Snapshot& snapshot, std::size_t slot, Time now) noexcept {
+PauseNeeds pause_needs(const Snapshot& snapshot, std::size_t slot, Time now) noexcept {
   const Rules& rules = snapshot.rules;
   const Member& self = snapshot.members[slot];
-  Exposure result{.takes_turns = self.max_share < whole_share};
+  PauseNeeds result{.takes_turns = self.max_share < whole_share};
   std::size_t rivals = 0;
   for (std::size_t i = 0; i < snapshot.count; ++i) {
     const Member& other = snapshot.members[i];

@@ -1,12 +1,12 @@
 // Who may run: a pure function of the slots and the clock.
 //
-// The processes of one group and priority are one *party*; any other process is a party by itself.
+// The processes of one group and priority are one *unit*; any other process is a unit by itself.
 //
 // 1. Under `preempt`, only the highest priority that wants the GPU runs, and it starts at once. Otherwise a higher
 //    priority is only first in line, and one that would fill the GPU ends a lower one's turn.
-// 2. Parties take turns at the permits, the least served first, where service is time over weight. A turn lasts a
+// 2. Units take turns at the permits, the least served first, where service is time over weight. A turn lasts a
 //    quantum, unless nobody waits. The next one starts when the last one's queued work has come to rest.
-//    Automatic permits mean one permit, which only parties that saturate the GPU need, and at most a quantum's wait
+//    Automatic permits mean one permit, which only units that saturate the GPU need, and at most a quantum's wait
 //    for that rest: the driver's time-slicing is the better tool for everything else.
 // 3. `max_share` is a bucket of credit that fills at that rate and drains while the process runs. A group has one
 //    bucket, which drains while any of its processes runs.
@@ -27,11 +27,11 @@
 namespace cugate::gate {
 
 using GpuTime = std::chrono::nanoseconds;
+using base::Duration;
+using base::Time;
 using board::Decision;
-using board::Duration;
 using board::Saturates;
 using board::Status;
-using board::Time;
 
 inline constexpr std::uint32_t whole_share = 1000;
 // The longest wait under rule 8.
@@ -52,7 +52,7 @@ struct Member {
   bool wants;
   Saturates saturates;
   bool holds_elsewhere;
-  bool aside;
+  bool bypass;
   bool standing;    // a stream of its stands at a turn point
   bool blocked;     // none of its kernels can run, or it has stopped saying that they can
   bool host_bound;  // it leaves the GPU idle between many small kernels
@@ -87,7 +87,7 @@ void share_caps(Snapshot& snapshot) noexcept;
 void decide(const Snapshot& snapshot, Time now, Decision& decision) noexcept;
 
 // What a process's neighbours mean for its launches: which pause points it needs, and what it must keep track of.
-struct Exposure {
+struct PauseNeeds {
   bool preemptible = false;  // a higher priority is attached
   bool pressed = false;      // and has used the GPU in the last second
   bool takes_turns = false;
@@ -102,13 +102,13 @@ struct Exposure {
   bool any() const { return shared || takes_turns; }
 
   unsigned bits() const { return spacing() | (pressed ? 2 : 0) | (outranks ? 16 : 0) | (shared ? 32 : 0); }
-  static Exposure from_bits(std::uint64_t bits) {
+  static PauseNeeds from_bits(std::uint64_t bits) {
     return {(bits & 1) != 0, (bits & 2) != 0, (bits & 4) != 0, (bits & 8) != 0, (bits & 16) != 0, (bits & 32) != 0};
   }
   // Equal where pause points go in the same places.
   unsigned spacing() const { return (preemptible ? 1 : 0) | (takes_turns ? 4 : 0) | (hurried ? 8 : 0); }
 };
 
-Exposure exposure(const Snapshot& snapshot, std::size_t slot, Time now) noexcept;
+PauseNeeds pause_needs(const Snapshot& snapshot, std::size_t slot, Time now) noexcept;
 
 }  // namespace cugate::gate

@@ -7,8 +7,8 @@
 namespace cugate::gate {
 
 template <class Predicate>
-bool Siblings::any_sibling(const board::Seat& seat, Predicate predicate) const {
-  const std::uint64_t job = seat.mine().demand.job.load();
+bool Siblings::any_sibling(const board::OwnSlot& own_slot, Predicate predicate) const {
+  const std::uint64_t job = own_slot.mine().demand.job.load();
   bool found = false;
   for (const board::Board& board : boards_) {
     board.each_member([&](std::size_t slot, const board::Tenancy& member) {
@@ -18,25 +18,25 @@ bool Siblings::any_sibling(const board::Seat& seat, Predicate predicate) const {
   return found;
 }
 
-void Siblings::survey(const board::Seat& seat) {
+void Siblings::survey(const board::OwnSlot& own_slot) {
   boards_.remove_if([](const board::Board& board) { return board.replaced(); });
-  for (const auto& path : board::list_boards(seat.board().path().parent_path())) {
+  for (const auto& path : board::list_boards(own_slot.board().path().parent_path())) {
     const auto is_it = [&](const board::Board& board) { return board.path() == path; };
-    if (is_it(seat.board()) || std::any_of(boards_.begin(), boards_.end(), is_it)) continue;
+    if (is_it(own_slot.board()) || std::any_of(boards_.begin(), boards_.end(), is_it)) continue;
     try {
       boards_.emplace_back(path, board::Board::Mode::look);
     } catch (const board::Error&) {
       continue;  // the job cannot be on a board that this process cannot read
     }
   }
-  any_ = any_sibling(seat, [](auto&&...) { return true; });
+  any_ = any_sibling(own_slot, [](auto&&...) { return true; });
 }
 
-bool Siblings::hold_a_permit(const board::Seat& seat) const {
-  const board::Time heard_since = board::now() - board::silence_limit({});
-  return any_ && any_sibling(seat, [&](const board::Board& board, std::size_t slot, const board::Tenancy& member) {
+bool Siblings::hold_a_permit(const board::OwnSlot& own_slot) const {
+  const base::Time heard_since = base::now() - board::silence_limit({});
+  return any_ && any_sibling(own_slot, [&](const board::Board& board, std::size_t slot, const board::Tenancy& member) {
            return member.demand.heartbeat.load() >= heard_since &&
-                  glance(board.layout(), slot).turn.status == board::Status::holding;
+                  read_turn(board.layout(), slot).turn.status == board::Status::holding;
          });
 }
 

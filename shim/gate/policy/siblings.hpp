@@ -10,13 +10,13 @@ namespace cugate::gate {
 class Siblings {
  public:
   // Maps the directory's other boards, and notes whether the job is on any.
-  void survey(const board::Seat& seat);
+  void survey(const board::OwnSlot& own_slot);
   bool any() const { return any_; }
-  bool hold_a_permit(const board::Seat& seat) const;
+  bool hold_a_permit(const board::OwnSlot& own_slot) const;
 
  private:
   template <class Predicate>
-  bool any_sibling(const board::Seat& seat, Predicate predicate) const;
+  bool any_sibling(const board::OwnSlot& own_slot, Predicate predicate) const;
 
   std::list<board::Board> boards_;
   bool any_ = false;

@@ -72,7 +72,7 @@ class Scene {
     const bool due =
         turn.status == Status::waiting && now_ - turn.since > std::max(max_wait - overdue_notice, max_wait / 2);
     if (due || frequent || turn.status == Status::overdue) return {.reason = "max_wait owes it a turn"};
-    if (self_.aside) return {.reason = "it is freeing or waiting for memory"};
+    if (self_.bypass) return {.reason = "it is freeing or waiting for memory"};
     if (runs_jointly())
       return {joint_slice, short_copy_slice, "a higher priority is active, and it runs beside equals"};
     if (surroundings.strangers == Strangers::none && gets_nothing_by_design())

@@ -81,9 +81,9 @@ Answer Arenas::allocate(CUdeviceptr* address, Size size, CUmemoryPool pool, CUst
 
 // Memory that is freed but still in use is the cheapest to get.
 void Arenas::await_fences() {
-  const gate::Gate::Aside aside(store_.site().gate);
-  const Time deadline = board::now() + store_.site().gate.rules().max_wait;
-  for (bool any = true; any && board::now() < deadline;) {
+  const gate::GateBypass bypass(store_.site().gate);
+  const Time deadline = base::now() + store_.site().gate.rules().max_wait;
+  for (bool any = true; any && base::now() < deadline;) {
     std::unique_lock lock(store_.traffic().mutex());
     any = false;
     for (Arena& arena : arenas_) any |= lift_fences(arena);

@@ -2,7 +2,8 @@
 
 #include <thread>
 
-#include "shim/contexts/thread.hpp"
+#include "shim/base/futex.hpp"
+#include "shim/base/thread.hpp"
 
 namespace cugate::memory::spill {
 namespace {
@@ -22,15 +23,15 @@ GpuSpill::GpuSpill(Common& common, Manager& manager)
 }
 
 void GpuSpill::start() {
-  contexts::start_thread("cugate-spill", [this] { keep_house(); });
-  contexts::start_thread("cugate-resident", [this] { residency_.watch(); });
+  base::start_thread("cugate-spill", [this] { keep_house(); });
+  base::start_thread("cugate-resident", [this] { residency_.watch(); });
 }
 
 Duration GpuSpill::idle_for() {
   const Turnstile& turnstile = store_.traffic().turnstile();
   const std::uint64_t serial = turnstile.serial();
-  if (serial_seen_.exchange(serial) != serial || !turnstile.is_empty()) used_at_ = board::now();
-  return std::max(board::now() - used_at_.load(), Duration::zero());
+  if (serial_seen_.exchange(serial) != serial || !turnstile.is_empty()) used_at_ = base::now();
+  return std::max(base::now() - used_at_.load(), Duration::zero());
 }
 
 Size GpuSpill::amount_for(const Eviction& eviction) const {
@@ -40,7 +41,7 @@ Size GpuSpill::amount_for(const Eviction& eviction) const {
 }
 
 bool GpuSpill::spill(const Eviction& eviction) {
-  const Time began = board::now();
+  const Time began = base::now();
   store_.pages().set_limit(store_.parts().settings()->process.spill_limit);
   if (store_.pages().room() < page) {
     store_.warn("nothing more can be spilled: spill_limit is reached, or the host has no memory to spare");
@@ -71,7 +72,7 @@ bool GpuSpill::spill(const Eviction& eviction) {
       restorer_.reset();
       residency_.lose(store_.traffic().turnstile().was_knocked_at() || store_.parts().rescue.waiting());
       high_water_ = std::max(high_water_, store_.spilled());
-      spilled_at_ = high_water_at_ = board::now();
+      spilled_at_ = high_water_at_ = base::now();
     }
   } catch (const Refusal& refusal) {
     effort.failure = refusal;
@@ -80,7 +81,7 @@ bool GpuSpill::spill(const Eviction& eviction) {
   if (effort.bytes == 0 && !effort.failure) return true;
   log::Fields fields = store_.site().record().text("reason", eviction.reason);
   effort.add_to(fields);
-  fields.time("duration_us", board::now() - began).number("prepared", effort.prepared);
+  fields.time("duration_us", base::now() - began).number("prepared", effort.prepared);
   store_.site().log.write("spill", fields.number("spilled", store_.spilled()));
   return true;
 }
@@ -100,17 +101,17 @@ void GpuSpill::forget_context(CUcontext context) {
 
 void GpuSpill::keep_house() {
   const driver::RelaxedCapture relaxed;
-  for (Time due{};; gate::doze(250ms)) {
+  for (Time due{};; base::sleep(250ms)) {
     plain_.reap(250ms);
     for (bool more = true, first = true; more; first = false) {
-      const Time now = board::now();
+      const Time now = base::now();
       if (store_.movable() + store_.pages().prepared() != 0 && now >= due) {
         store_.pages().set_limit(store_.parts().settings()->process.spill_limit);
         due = now + 1s;
       }
       store_.publish();
       const bool idle = std::min(idle_for(), store_.site().gate.idle_for()) >= idle_after;
-      store_.site().seat().mine().memory.offered = idle ? store_.spillable() : 0;
+      store_.site().own_slot().mine().memory.offered = idle ? store_.spillable() : 0;
       try {
         more = tidy(first);
       } catch (const Refusal& refusal) {
@@ -130,15 +131,15 @@ bool GpuSpill::tidy(bool first) {
   if (CUcontext context = store_.site().context()) current.emplace(context);
   if (first) arenas_.trim_idle();
   // No hooked call needs this before it passes the turnstile, but whatever else has the addresses does.
-  const bool unwanted = board::now() - spilled_at_.load() >= idle_after && !store_.parts().rescue.waiting();
+  const bool unwanted = base::now() - spilled_at_.load() >= idle_after && !store_.parts().rescue.waiting();
   if (!store_.is_settled() && unwanted) {
     store_.settle_one();
     lock.unlock();
-    gate::doze(100us);
+    base::sleep(100us);
     return true;
   }
   // Making a page holds a lock in the kernel's driver that every process's move needs.
-  const Company company = read_company(store_.site().seat());
+  const Company company = read_company(store_.site().own_slot());
   if (std::any_of(company.others.begin(), company.others.end(), std::mem_fn(&Peer::starved))) return false;
   std::vector<Size> sizes;
   if (const Size wanted = pages_wanted(company); wanted != 0) {
@@ -149,13 +150,13 @@ bool GpuSpill::tidy(bool first) {
 }
 
 Size GpuSpill::pages_wanted(const Company& company) {
-  const board::Seat& seat = store_.site().seat();
+  const board::OwnSlot& own_slot = store_.site().own_slot();
   const auto& [me, others] = company;
-  const Usage gpu{seat.header().memory.used, store_.site().device.capacity};
+  const Usage gpu{own_slot.header().memory.used, store_.site().device.capacity};
   // Nobody will ask a process that is alone.
   if (others.empty() && excess(gpu.used, me.used) < gpu.capacity / 10) return high_water_ = 0;
-  const Size expected = store_.spilled() + expected_spill(others, me, gpu, seat.header().rules.target);
-  const Time now = board::now();
+  const Size expected = store_.spilled() + expected_spill(others, me, gpu, own_slot.header().rules.target);
+  const Time now = base::now();
   if (expected >= high_water_ || now - high_water_at_ > pages_kept) {
     high_water_ = expected;
     high_water_at_ = now;

@@ -7,20 +7,20 @@
 namespace cugate::memory::spill {
 
 // The nearest NUMA node is the fastest, but it can fill up, and some containers may not name one.
-HostPages::HostPages(CUdevice device, HostTally& tally) : device_(device), tally_(tally) {
+HostPages::HostPages(CUdevice device, HostTally& time_account) : device_(device), time_account_(time_account) {
   int node = 0;
   driver::cuda().cuDeviceGetAttribute(&node, CU_DEVICE_ATTRIBUTE_HOST_NUMA_ID, device);
   locations_ = {{CU_MEM_LOCATION_TYPE_HOST_NUMA, std::max(node, 0)}, {CU_MEM_LOCATION_TYPE_HOST, 0}};
 }
 
 void HostPages::set_limit(const config::Amount& limit) {
-  const Size held = tally_.load();
+  const Size held = time_account_.load();
   const HostMemory host = read_host_memory();
   limit_ = limit.of({host.total}).count;
   ceiling_ = held + host.spare();
 }
 
-Size HostPages::unclaimed() const { return excess(std::min(limit_.load(), ceiling_.load()), tally_.load()); }
+Size HostPages::unclaimed() const { return excess(std::min(limit_.load(), ceiling_.load()), time_account_.load()); }
 
 HostPages::Page HostPages::take(Size size) {
   const std::lock_guard lock(mutex_);
@@ -45,7 +45,7 @@ HostPages::Page HostPages::create(Size size) {
 }
 
 HostPages::Page HostPages::make(Size size) {
-  const Size held = tally_ += size;
+  const Size held = time_account_ += size;
   try {
     if (held > limit_.load()) throw Refusal("spill_limit is reached", CUDA_ERROR_OUT_OF_MEMORY);
     if (held > ceiling_.load()) throw Refusal("the host has no memory to spare", CUDA_ERROR_OUT_OF_MEMORY);
@@ -53,10 +53,10 @@ HostPages::Page HostPages::make(Size size) {
     const std::vector<CUmemLocation> locations = locations_;
     lock.unlock();
     try {
-      return std::make_unique<HostPage>(size, locations[0], device_, tally_);
+      return std::make_unique<HostPage>(size, locations[0], device_, time_account_);
     } catch (const Refusal& first) {
       try {
-        Page page = std::make_unique<HostPage>(size, locations[1], device_, tally_);
+        Page page = std::make_unique<HostPage>(size, locations[1], device_, time_account_);
         lock.lock();
         locations_ = {locations[1], locations[0]};
         return page;
@@ -65,7 +65,7 @@ HostPages::Page HostPages::make(Size size) {
       }
     }
   } catch (const std::exception&) {
-    tally_ -= size;
+    time_account_ -= size;
     throw;
   }
 }
@@ -77,7 +77,7 @@ bool HostPages::approach(std::span<const Size> sizes) {
     const std::lock_guard lock(mutex_);
     for (const auto& [size, page] : pages_) --missing[size];
   }
-  const bool too_many = tally_.load() > std::min(limit_.load(), ceiling_.load());
+  const bool too_many = time_account_.load() > std::min(limit_.load(), ceiling_.load());
   for (const auto& [size, count] : missing) {
     if ((count < 0 || too_many) && take(size)) return true;
   }

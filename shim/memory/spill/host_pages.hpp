@@ -18,12 +18,12 @@ using HostTally = std::atomic<Size>;
 class HostPage {
  public:
   // Takes over `size` bytes of the tally. Throws Refusal.
-  HostPage(Size size, const CUmemLocation& location, CUdevice device, HostTally& tally)
+  HostPage(Size size, const CUmemLocation& location, CUdevice device, HostTally& time_account)
       : size_(size),
-        tally_(tally),
+        time_account_(time_account),
         handle_(size, {.type = CU_MEM_ALLOCATION_TYPE_PINNED, .location = location}),
         window_(handle_, size, device) {}
-  ~HostPage() { tally_ -= size_; }
+  ~HostPage() { time_account_ -= size_; }
 
   Size size() const { return size_; }
   const Handle& handle() const { return handle_; }
@@ -31,7 +31,7 @@ class HostPage {
 
  private:
   Size size_;
-  HostTally& tally_;
+  HostTally& time_account_;
   Handle handle_;
   Window window_;
 };
@@ -40,7 +40,7 @@ class HostPages {
  public:
   using Page = std::unique_ptr<HostPage>;
 
-  HostPages(CUdevice device, HostTally& tally);
+  HostPages(CUdevice device, HostTally& time_account);
 
   // Reads the host's memory afresh.
   void set_limit(const config::Amount& limit);
@@ -63,7 +63,7 @@ class HostPages {
   Page make(Size size);
 
   const CUdevice device_;
-  HostTally& tally_;
+  HostTally& time_account_;
   std::atomic<Size> limit_{0}, ceiling_{0};  // for the tally: by spill_limit, and by what the host had to spare
   std::atomic<Size> prepared_{0};
   std::mutex mutex_;

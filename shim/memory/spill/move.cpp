@@ -11,11 +11,11 @@ class Timed {
  public:
   explicit Timed(Duration& sum) : sum_(sum) {}
   Timed(const Timed&) = delete;
-  ~Timed() { sum_ += board::now() - began_; }
+  ~Timed() { sum_ += base::now() - began_; }
 
  private:
   Duration& sum_;
-  Time began_ = board::now();
+  Time began_ = base::now();
 };
 
 }  // namespace
@@ -32,7 +32,7 @@ Move::Move(Store& store, Link& link, Effort& effort, Duration patience)
       effort_(effort),
       halt_(store.traffic(), patience, store.site().gate.rules().max_wait),
       current_(link.context != nullptr ? link.context : store.site().context()) {
-  effort_.draining += board::now() - began_;
+  effort_.draining += base::now() - began_;
   if (!current_) throw Refusal("the process has no context", CUDA_ERROR_NOT_READY);
   if (link_.context != nullptr) return;
   must(cuda().cuStreamCreateWithPriority(&link_.stream, CU_STREAM_NON_BLOCKING, 0), "cuStreamCreate");
@@ -40,9 +40,9 @@ Move::Move(Store& store, Link& link, Effort& effort, Duration patience)
 }
 
 void Move::await_oldest() {
-  const Time began = board::now();
+  const Time began = base::now();
   const CUresult result = cuda().cuEventSynchronize(flights_.front().done);
-  effort_.copying += board::now() - began;
+  effort_.copying += base::now() - began;
   land(result);
 }
 

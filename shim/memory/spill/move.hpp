@@ -64,7 +64,7 @@ class Move {
   Store& store_;
   Link& link_;
   Effort& effort_;
-  const Time began_ = board::now();
+  const Time began_ = base::now();
   const Traffic::Halt halt_;
   const driver::CurrentContext current_;
   std::deque<Flight> flights_;

@@ -50,7 +50,7 @@ void Plain::reap(Duration patience) {
   lock.unlock();
   bool drained = true;
   try {
-    store_.traffic().drain(board::now() + patience);
+    store_.traffic().drain(base::now() + patience);
   } catch (const Refusal&) {
     drained = false;
   }

@@ -27,15 +27,15 @@ class Restorer::Attempt {
     while (await_turn()) {
       const std::unique_lock turn(store_.parts().rescue.turn(), patience_);
       if (!turn) break;
-      const Time began = board::now();
+      const Time began = base::now();
       const bool overtaken = take_room();
       if (move_) move_->finish();
       whole_ = store_.spilled() == 0;
       move_.reset();
-      duration_ += board::now() - began;
+      duration_ += base::now() - began;
       // Before it leaves the queue, so that the next in line sees it.
       if (effort_.bytes != 0) residency_.earn(duration_);
-      site_.seat().mine().memory.starved_at = Time{};
+      site_.own_slot().mine().memory.starved_at = Time{};
       if (!overtaken || effort_.bytes != 0) break;
     }
     if (effort_.failure) store_.complain("a restore stopped, and the rest stays on the host", *effort_.failure);
@@ -55,7 +55,7 @@ class Restorer::Attempt {
   };
 
   Room look() {
-    Company company = read_company(site_.seat());
+    Company company = read_company(site_.own_slot());
     company.me.starved_at = arrival_;
     const Size left = excess(store_.spilled(), move_ ? move_->under_way() : 0);
     const Size available = excess(store_.parts().gauge.usage().free(), kept_from(company.others, company.me, left));
@@ -66,11 +66,11 @@ class Restorer::Attempt {
 
   // It is not in the queue meanwhile, or the resident could not allocate.
   bool await_turn() {
-    for (; !is_over() && board::now() < arrival_ + longest_wait; std::this_thread::sleep_for(300us)) {
+    for (; !is_over() && base::now() < arrival_ + longest_wait; std::this_thread::sleep_for(300us)) {
       const Room room = look();
       const auto& [me, others] = room.company;
       if (room.shortfall() == 0 || patience_ == Duration::zero()) return true;
-      if (is_first_starved(others, me) && !plan_restore(others, me, room.shortfall(), board::now()).wait) return true;
+      if (is_first_starved(others, me) && !plan_restore(others, me, room.shortfall(), base::now()).wait) return true;
     }
     return false;
   }
@@ -79,7 +79,7 @@ class Restorer::Attempt {
   bool take_room() {
     std::optional<Canvass> canvass;
     bool asking = patience_ != Duration::zero();
-    for (Time progress_at = board::now(); !is_over();) {
+    for (Time progress_at = base::now(); !is_over();) {
       if (move_) move_->poll();
       if (effort_.failure) break;
       const bool answered = canvass && canvass->answered();
@@ -91,7 +91,7 @@ class Restorer::Attempt {
       // Where it cannot all come back, the neighbours keep their headroom.
       const bool whole = room.shortfall() <= (asking ? spillable_by(donors(others, me)) : 0);
       if (restore_one(excess(room.available, whole ? 0 : headroom(site_.device.capacity)))) {
-        progress_at = board::now();
+        progress_at = base::now();
         if (canvass || room.shortfall() == 0) continue;
       } else if (!asking) {
         break;
@@ -100,10 +100,10 @@ class Restorer::Attempt {
 
       if (!is_first_starved(others, me)) return true;
       if (!canvass) {
-        RestorePlan plan = plan_restore(others, me, room.shortfall(), board::now());
+        RestorePlan plan = plan_restore(others, me, room.shortfall(), base::now());
         if (plan.wait) return true;
         asked_ |= !plan.donors.empty();
-        canvass.emplace(site_.seat().board(), board::Reason::oom, std::move(plan.donors));
+        canvass.emplace(site_.own_slot().board(), board::Reason::oom, std::move(plan.donors));
       }
       // An answer that came since the look has not been tried yet.
       if (answered != canvass->answered()) continue;
@@ -112,7 +112,7 @@ class Restorer::Attempt {
         canvass.reset();
         continue;
       }
-      const Duration stalled = board::now() - progress_at;
+      const Duration stalled = base::now() - progress_at;
       if (stalled > longest_stall) move_.reset();
       asking = stalled < patience_;
       std::this_thread::sleep_for(100us);
@@ -121,10 +121,10 @@ class Restorer::Attempt {
   }
 
   void claim(Size size) const {
-    board::Memory& mine = site_.seat().mine().memory;
+    board::Memory& mine = site_.own_slot().mine().memory;
     mine.wanted = size;
     mine.starved_at = arrival_;
-    announce_claims(site_.seat());
+    announce_claims(site_.own_slot());
   }
 
   bool restore_one(Size available) {
@@ -154,7 +154,7 @@ class Restorer::Attempt {
   void log() const {
     log::Fields fields = site_.record();
     effort_.add_to(fields);
-    fields.time("duration_us", duration_).time("waited_us", board::now() - arrival_ - duration_);
+    fields.time("duration_us", duration_).time("waited_us", base::now() - arrival_ - duration_);
     site_.log.write("restore", fields.number("spilled", store_.spilled()));
   }
 
@@ -163,7 +163,7 @@ class Restorer::Attempt {
   Residency& residency_;
   const Site& site_ = store_.site();
   const Duration patience_;
-  const Time arrival_ = board::now();
+  const Time arrival_ = base::now();
   Duration duration_{};
   Effort effort_;
   bool asked_ = false, whole_ = false;
@@ -179,7 +179,7 @@ bool Restorer::is_possible() const {
          conduct_of_this_thread() == nullptr;
 }
 
-bool Restorer::is_due() const { return is_possible() && board::now() >= look_at_.load(); }
+bool Restorer::is_due() const { return is_possible() && base::now() >= look_at_.load(); }
 
 void Restorer::reset() {
   look_at_ = ask_at_ = Time{};
@@ -192,9 +192,9 @@ void Restorer::run(bool insist) {
   const std::lock_guard lock(running_);
   if (insist ? !is_possible() : !is_due()) return;
 
-  const bool may_ask = insist || board::now() >= ask_at_.load();
-  std::optional<gate::Gate::Aside> aside;
-  if (may_ask) aside.emplace(store_.site().gate);
+  const bool may_ask = insist || base::now() >= ask_at_.load();
+  std::optional<gate::GateBypass> bypass;
+  if (may_ask) bypass.emplace(store_.site().gate);
   Attempt attempt(*this,
                   may_ask ? std::chrono::ceil<Duration>(store_.parts().settings()->process.oom_wait) : Duration());
   attempt.run();
@@ -202,9 +202,9 @@ void Restorer::run(bool insist) {
 
   if (may_ask || attempt.failed()) {
     backoff_ = 2 * std::clamp<Duration>(backoff_.load(), 250ms, 30s);
-    ask_at_ = board::now() + backoff_.load();
+    ask_at_ = base::now() + backoff_.load();
   }
-  look_at_ = attempt.failed() ? ask_at_.load() : board::now() + 100ms;
+  look_at_ = attempt.failed() ? ask_at_.load() : base::now() + 100ms;
 }
 
 }  // namespace cugate::memory::spill

@@ -1,5 +1,7 @@
 #include "shim/memory/spill/spill.hpp"
 
+#include "shim/base/message.hpp"
+
 namespace cugate::memory::spill {
 
 void Spill::Description::correct(CUpointer_attribute attribute, void* value) const {
@@ -192,7 +194,7 @@ void Spill::explain_refusal(const char* call, CUdeviceptr address) {
                               " does not work on memory that can be spilled: take \"spill\" out of " +
                               "the `evict` setting for this program";
   on(found->device)->store().warn(message);
-  if (!explained_.exchange(true)) log::tell_user(message);
+  if (!explained_.exchange(true)) base::tell_user(message);
 }
 
 }  // namespace cugate::memory::spill

@@ -40,14 +40,14 @@ void Store::shelve(Chunk& chunk, bool present) {
 
 // What it spilled from within its reserve would stay its own.
 Size Store::spillable() const {
-  const board::Memory& mine = site().seat().mine().memory;
+  const board::Memory& mine = site().own_slot().mine().memory;
   const Size context = mine.kinds[static_cast<std::size_t>(Kind::context)];
   const Size unreserved = mine.reserve != 0 ? excess(mine.used, mine.reserve + context) : movable();
   return std::min({movable(), unreserved, pages_.room()});
 }
 
 void Store::publish() const {
-  board::Memory& mine = site().seat().mine().memory;
+  board::Memory& mine = site().own_slot().mine().memory;
   const Size size = spillable();
   mine.spillable = size;
   mine.offered = std::min(mine.offered.load(), size);

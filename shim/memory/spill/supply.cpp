@@ -15,13 +15,13 @@ Supply::Supply(Manager& manager, Store& store, Restorer& restorer, Residency& re
 
 bool Supply::neighbours_can_spill() const {
   if (conduct_of_this_thread() != nullptr || store_.parts().settings()->process.oom_wait.count() == 0) return false;
-  const auto [me, others] = read_company(store_.site().seat());
+  const auto [me, others] = read_company(store_.site().own_slot());
   return spillable_by(donors(others, me)) != 0;
 }
 
 Time Supply::end_of_residencies() const {
-  Time end = board::now();
-  for (const Peer& other : read_company(store_.site().seat()).others) end = std::max(end, other.resident_until);
+  Time end = base::now();
+  for (const Peer& other : read_company(store_.site().own_slot()).others) end = std::max(end, other.resident_until);
   return end;
 }
 
@@ -30,7 +30,7 @@ CUresult Supply::take(Kind kind, Size size, const std::function<void()>& create,
   restorer_.run();
   const driver::RelaxedCapture relaxed;
   // Only the wait for a move earns a residency, and not that for another's residency.
-  Time began = board::now();
+  Time began = base::now();
   const Size capacity = store_.site().device.capacity;
   bool keeps_headroom = true, crowded = false, trimmed = false;
 
@@ -47,7 +47,7 @@ CUresult Supply::take(Kind kind, Size size, const std::function<void()>& create,
         store_.complain("an allocation cannot be spilled", refusal);
       return refusal.result;
     }
-    if (store_.parts().rescue.waiting()) residency_.earn(std::max(board::now() - began, Duration::zero()));
+    if (store_.parts().rescue.waiting()) residency_.earn(std::max(base::now() - began, Duration::zero()));
     return CUDA_SUCCESS;
   };
   // The driver, too, empties the process's own pools before it fails an allocation.

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <future>
 
-#include "shim/contexts/thread.hpp"
+#include "shim/base/thread.hpp"
 #include "shim/memory/evict_list.hpp"
 
 namespace cugate::memory::spill {
@@ -19,16 +19,16 @@ Refusal context_ends() { return {"a context is ending", CUDA_ERROR_NOT_READY}; }
 
 Traffic::Halt::Halt(Traffic& traffic, Duration patience, Duration max_wait) : only_one_(traffic.halting_, patience) {
   if (!only_one_) throw Refusal("another move is under way", CUDA_ERROR_NOT_READY);
-  const Time deadline = board::now() + max_wait;
+  const Time deadline = base::now() + max_wait;
   traffic.turnstile_.close();
   closure_.reset(&traffic.turnstile_);
   // A call that is inside may be asleep at the gate, and queued work may stand at a pause point.
-  std::list<gate::Gate::Aside> asides;
-  for (const Site* site : traffic.sites()) asides.emplace_back(site->gate);
+  std::list<gate::GateBypass> bypasses;
+  for (const Site* site : traffic.sites()) bypasses.emplace_back(site->gate);
   // Kernels are polled, so that one that never ends leaves no thread waiting in the driver.
   while (!traffic.turnstile_.is_empty() || traffic.any_kernel_unfinished()) {
     if (traffic.captures_.any()) throw capture_is_open();
-    if (board::now() >= deadline) throw still_busy();
+    if (base::now() >= deadline) throw still_busy();
     std::this_thread::sleep_for(50us);
   }
   traffic.drain(deadline);
@@ -49,7 +49,7 @@ std::vector<const Site*> Traffic::sites() const {
 
 bool Traffic::any_kernel_unfinished() const {
   const std::vector<const Site*> all = sites();
-  return std::any_of(all.begin(), all.end(), [](const Site* site) { return site->gate.lanes().any_unfinished(); });
+  return std::any_of(all.begin(), all.end(), [](const Site* site) { return site->gate.trackers().any_unfinished(); });
 }
 
 std::optional<CUresult> Traffic::synchronize(CUcontext only) {
@@ -78,7 +78,7 @@ std::optional<CUresult> Traffic::wait_for_contexts(CUcontext only, const std::at
 // keeps contexts alive and captures away, so that nothing waits for such a thread.
 void Traffic::drain(Time deadline) {
   while (draining_.exchange(true)) {
-    if (board::now() >= deadline) throw still_busy();
+    if (base::now() >= deadline) throw still_busy();
     std::this_thread::sleep_for(200us);
   }
   const Counted no_new_captures = delay_captures();
@@ -96,7 +96,7 @@ void Traffic::drain(Time deadline) {
     return *result == CUDA_SUCCESS ? std::nullopt : std::optional(refused("cuCtxSynchronize", *result));
   };
   try {
-    contexts::start_thread("cugate-drain", [this, done, wait] {
+    base::start_thread("cugate-drain", [this, done, wait] {
       std::optional<Refusal> refusal = wait();
       draining_ = false;
       done->set_value(std::move(refusal));
@@ -105,7 +105,7 @@ void Traffic::drain(Time deadline) {
     draining_ = false;
     throw Refusal(std::string("no thread could start: ") + error.what(), CUDA_ERROR_OPERATING_SYSTEM);
   }
-  if (outcome.wait_for(deadline - board::now()) != std::future_status::ready) {
+  if (outcome.wait_for(deadline - base::now()) != std::future_status::ready) {
     *abandoned = true;
     throw still_busy();
   }

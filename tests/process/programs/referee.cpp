@@ -47,11 +47,11 @@ void obey(const Board& board, const char* line) {
   std::sscanf(line, "%15s %ld", word, &number);
   if (std::strcmp(word, "rest") == 0) {
     board.header().memory.backoff = std::chrono::seconds(number);
-    board.header().memory.next_round_at = now() + std::chrono::seconds(number);
+    board.header().memory.next_round_at = cugate::base::now() + std::chrono::seconds(number);
   }
   board.each_member([&](std::size_t slot, Tenancy& member) {
     if (std::strcmp(word, "silence") == 0 && member.identity.pid == number) {
-      member.demand.heartbeat = now() - std::chrono::hours(24);
+      member.demand.heartbeat = cugate::base::now() - std::chrono::hours(24);
     }
     if (std::strcmp(word, "evict") == 0 && static_cast<long>(slot) == number) {
       const Asking asking(board, slot, Reason::manual, member.memory.used);
@@ -66,14 +66,14 @@ void show(const Board& board) {
   const Time next_round_at = header.memory.next_round_at;
   std::printf(R"({"decisions":%ld,"most_holders":%ld,"max_wait":%ld,"backoff":%ld,"next_round_in":%ld,"members":[)",
               decisions, most_holders, header.rules.max_wait.load().count(), backoff.count(),
-              (next_round_at - now()).count());
+              (next_round_at - cugate::base::now()).count());
   const char* comma = "";
   board.each_member([&](std::size_t slot, const Tenancy& member) {
     const Memory& memory = member.memory;
     const bool claims = memory.reserve != 0 || memory.pending != 0 || memory.starved_at.load() != Time{};
-    std::printf(R"(%s{"slot":%zu,"pid":%d,"status":"%s","open":%d,"aside":%d,"claims":%d,"used":%lu,"spilled":%lu})",
+    std::printf(R"(%s{"slot":%zu,"pid":%d,"status":"%s","open":%d,"bypass":%d,"claims":%d,"used":%lu,"spilled":%lu})",
                 comma, slot, member.identity.pid.load(), statuses[static_cast<int>(decision.turn(slot).status)],
-                member.pause.level == PauseLevel::open, member.demand.aside.load(), claims, memory.used.load(),
+                member.pause.level == PauseLevel::open, member.demand.bypass.load(), claims, memory.used.load(),
                 memory.spilled.load());
     comma = ",";
   });

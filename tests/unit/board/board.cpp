@@ -20,12 +20,12 @@ struct Scratch {
   }
   ~Scratch() { fs::remove_all(dir); }
   fs::path path() const { return board_path(dir, "GPU-test"); }
-  Seat& join() {
-    return seats.emplace_back(path(), [&](Seat&, bool is_first) { first = is_first; });
+  OwnSlot& join() {
+    return own_slots.emplace_back(path(), [&](OwnSlot&, bool is_first) { first = is_first; });
   }
 
   fs::path dir;
-  std::list<Seat> seats;
+  std::list<OwnSlot> own_slots;
   bool first = false;
 };
 
@@ -44,9 +44,9 @@ TEST_CASE("a slot is taken for as long as its mapping lives") {
   Scratch scratch;
   CHECK((scratch.join().index() == 0 && scratch.first));
   CHECK((scratch.join().index() == 1 && !scratch.first));
-  const Board& board = scratch.seats.back().board();
+  const Board& board = scratch.own_slots.back().board();
   CHECK_FALSE(board.reap());
-  scratch.seats.pop_front();
+  scratch.own_slots.pop_front();
   CHECK(board.reap());
   CHECK_FALSE(board.layout().slots[0].present());
   CHECK(scratch.join().index() == 0);
@@ -71,8 +71,8 @@ TEST_CASE("a foreign, newer or short file is refused by name") {
   Scratch scratch;
   scratch.join().header().version = 9;
   CHECK(refusal(scratch).find("not a cugate board of layout") != std::string::npos);
-  scratch.seats.back().header().version = layout_version;
-  scratch.seats.clear();
+  scratch.own_slots.back().header().version = layout_version;
+  scratch.own_slots.clear();
   fs::resize_file(scratch.path(), 4096);
   CHECK(refusal(scratch).find("wrong size") != std::string::npos);
   std::ofstream(scratch.path()) << "some other program's file";
@@ -97,7 +97,7 @@ TEST_CASE("racing writers lose no decision, and readers see none torn") {
   };
   { const std::jthread first(count_up, 0), second(count_up, 1), third(count_up, 255); }
   CHECK(torn == 0);
-  CHECK(glance(layout, 7).turn.running_us == 3 * each);
+  CHECK(read_turn(layout, 7).turn.running_us == 3 * each);
 }
 
 TEST_CASE("a long name is cut between characters") {

@@ -7,10 +7,10 @@ using namespace std::chrono_literals;
 
 namespace {
 
-int count_points(GpuTime kernel, Exposure exposure, Point kind) {
+int count_points(GpuTime kernel, PauseNeeds pause_needs, Point kind) {
   Spacing spacing;
   int count = 0;
-  for (int i = 0; i < 1000; ++i) count += spacing.before(kernel, exposure, false) == kind ? 1 : 0;
+  for (int i = 0; i < 1000; ++i) count += spacing.before(kernel, pause_needs, false) == kind ? 1 : 0;
   return count;
 }
 
@@ -41,7 +41,7 @@ TEST_CASE("pause points are spaced by time, more closely under pressure") {
 
 TEST_CASE("a long kernel shares the point of a short one before it") {
   Spacing spacing;
-  const Exposure hurried{.preemptible = true, .hurried = true};
+  const PauseNeeds hurried{.preemptible = true, .hurried = true};
   CHECK(spacing.before(5us, hurried, false) == Point::preempt);
   CHECK(spacing.before(1ms, hurried, false) == Point::none);
   CHECK(spacing.before(1ms, hurried, true) == Point::none);

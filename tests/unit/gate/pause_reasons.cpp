@@ -101,7 +101,7 @@ TEST_CASE("a decoder lets an interruptible kernel finish first, and nobody else 
   machine.run(10ms);
   decoder.wants = true;
   SECTION("until it stands at a pause point") {
-    CHECK(exposure(machine.snapshot, 1, machine.now).takes_turns);
+    CHECK(pause_needs(machine.snapshot, 1, machine.now).takes_turns);
     machine.run(1ms);
     CHECK((machine.status(0) == Status::waiting && machine.status(1) == Status::yielding));
     trainer.standing = true;

@@ -116,9 +116,9 @@ TEST_CASE("a silent process gets no turn and pauses nobody") {
 
 TEST_CASE("a process that is aside pauses nobody and is not paused") {
   Machine machine;
-  machine.add(50).aside = true;
+  machine.add(50).bypass = true;
   machine.add();
-  machine.add(-50).aside = true;
+  machine.add(-50).bypass = true;
   machine.run(1s);
   for (std::size_t i = 0; i < 3; ++i) CHECK(machine.share(i) == 1);
 }
@@ -147,7 +147,7 @@ TEST_CASE("a slot's new owner inherits nothing") {
 TEST_CASE("pause points are needed only where the permit can be lost") {
   Machine machine(0);
   Member& self = machine.add();
-  const auto mine = [&] { return exposure(machine.snapshot, 0, machine.now); };
+  const auto mine = [&] { return pause_needs(machine.snapshot, 0, machine.now); };
   CHECK_FALSE(mine().needs_points());
   Member& other = machine.add(-50);
   CHECK_FALSE(mine().needs_points());

@@ -44,7 +44,7 @@ void disturb(Machine& machine, Dice& dice) {
 // Empty if the decision keeps the rules.
 std::string fault(const Machine& machine) {
   const Rules& rules = machine.snapshot.rules;
-  std::set<std::pair<int, std::uint64_t>> parties;
+  std::set<std::pair<int, std::uint64_t>> units;
   int top = INT32_MIN;
   int overdue = 0;
   bool anyone_runs = false;
@@ -57,11 +57,11 @@ std::string fault(const Machine& machine) {
     if (status != Status::idle && !member.blocked) top = std::max(top, member.priority);
     const bool counts = rules.permits != 0 ? status == Status::holding || status == Status::yielding
                                            : status == Status::holding && member.saturates == Saturates::yes;
-    if (counts) parties.emplace(member.priority, member.group != 0 ? member.group : 100 + i);
+    if (counts) units.emplace(member.priority, member.group != 0 ? member.group : 100 + i);
     overdue += status == Status::overdue ? 1 : 0;
     anyone_runs |= uses_gpu(status);
   }
-  if (parties.size() > std::max(rules.permits, 1U)) return "more holders than permits";
+  if (units.size() > std::max(rules.permits, 1U)) return "more holders than permits";
   if (overdue > 1) return "two overdue turns at once";
   if (top != INT32_MIN && !anyone_runs) return "the GPU idles while somebody waits";
   for (std::size_t i = 0; rules.preempt && i < machine.snapshot.count; ++i) {

@@ -12,6 +12,7 @@
 #include <set>
 #include <thread>
 
+#include "shim/base/message.hpp"
 #include "shim/log/directory.hpp"
 #include "shim/log/script.hpp"
 #include "tests/unit/catch.hpp"
@@ -225,12 +226,12 @@ TEST_CASE_METHOD(Disk, "keep removes old log files and nothing else") {
 
 TEST_CASE_METHOD(Disk, "tell_user writes one harmless line, and survives a closed pipe") {
   const auto told = in_child([] {
-    tell_user("a\nb\x1b[2J\u009b é");
+    cugate::base::tell_user("a\nb\x1b[2J\u009b é");
     int ends[2];
     if (pipe(ends) != 0 || close(ends[0]) != 0 || dup2(ends[1], STDERR_FILENO) < 0) return false;
     signal(SIGPIPE, SIG_DFL);
     errno = EDOM;
-    tell_user(std::string(10'000, '\n'));
+    cugate::base::tell_user(std::string(10'000, '\n'));
     sigset_t mask;
     return errno == EDOM && sigprocmask(SIG_BLOCK, nullptr, &mask) == 0 && sigismember(&mask, SIGPIPE) == 0;
   });

@@ -46,16 +46,16 @@ std::uint32_t request(const std::vector<Change>& changes, const Place& place) {
   board::Tenancy& tenancy = place.tenancy();
   for (const Change& change : changes) tenancy.overrides.*change.field = change.word(*place.gpu);
   const std::uint32_t serial = ++tenancy.overrides.serial;
-  tenancy.bells.watcher.ring();
+  tenancy.wakeups.watcher.wake();
   return serial;
 }
 
 void await(const Place& place, std::uint32_t serial) {
-  const board::Time deadline = board::now() + (place.process->state == State::stopped ? Duration() : patience);
+  const base::Time deadline = base::now() + (place.process->state == State::stopped ? Duration() : patience);
   // Serials wrap, and somebody else may have raised it since.
   while (static_cast<std::int32_t>(place.tenancy().overrides.applied - serial) < 0) {
     if (!place.is_held()) throw std::runtime_error(place.process->title() + " ended before it took the change up");
-    if (board::now() >= deadline) {
+    if (base::now() >= deadline) {
       throw std::runtime_error(place.process->title() + " is stopped; it will take the change up when it runs again");
     }
     std::this_thread::sleep_for(2ms);

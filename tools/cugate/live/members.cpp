@@ -6,9 +6,9 @@
 namespace cugate::live {
 namespace {
 
-Duration since(board::Time then, board::Time now) { return now - std::clamp(then, board::Time(), now); }
+Duration since(base::Time then, base::Time now) { return now - std::clamp(then, base::Time(), now); }
 
-State state_of(const board::Tenancy& member, board::Status status, Duration max_wait, board::Time now) {
+State state_of(const board::Tenancy& member, board::Status status, Duration max_wait, base::Time now) {
   if (since(member.demand.heartbeat, now) > board::silence_limit(max_wait)) return State::stopped;
   if (member.memory.queued()) return State::queued;
   if (status == board::Status::waiting) return State::waiting;
@@ -16,7 +16,7 @@ State state_of(const board::Tenancy& member, board::Status status, Duration max_
   return board::uses_gpu(status) ? State::running : State::idle;
 }
 
-Meters meters_of(const board::Turn& turn, board::Time decided_at, board::Time now) {
+Meters meters_of(const board::Turn& turn, base::Time decided_at, base::Time now) {
   const auto open = static_cast<std::uint32_t>(since(decided_at, now).count());
   return {now, turn.running_us + (board::uses_gpu(turn.status) ? open : 0),
           turn.paused_us + (board::is_paused(turn.status) ? open : 0)};
@@ -57,7 +57,7 @@ Process read_member(const board::Tenancy& member) {
 std::vector<Process> read_members(const board::Board& board) {
   board::Decision decision;
   board::read_decision(board.layout(), decision);
-  const board::Time now = board::now();
+  const base::Time now = base::now();
   const auto own_namespace = pid_namespace_of("self");
   std::vector<Process> processes;
   board.each_member([&](std::size_t slot, const board::Tenancy& member) {

@@ -10,7 +10,7 @@
 
 namespace cugate::live {
 
-using board::Duration;
+using base::Duration;
 
 enum class State { running, waiting, throttled, queued, idle, stopped };
 inline constexpr std::array<std::string_view, 6> state_names{"running", "waiting", "throttled",
@@ -21,7 +21,7 @@ inline std::string_view name_of(State state) { return state_names.at(static_cast
 // Times as of the very moment of reading, where a process's totals are up to a tick old. They wrap, so only the
 // difference of two readings within half an hour means anything.
 struct Meters {
-  board::Time at;
+  base::Time at;
   std::uint32_t running_us = 0, paused_us = 0;
 };
 

@@ -75,7 +75,7 @@ void Controls::evict() {
 
 void Controls::tell(std::string_view message, Tone tone) {
   message_ = Line(message, tone);
-  message_until_ = board::now() + message_time;
+  message_until_ = base::now() + message_time;
 }
 
 std::optional<Line> Controls::line() {
@@ -92,7 +92,7 @@ std::optional<Line> Controls::line() {
     Line prompt = Line("Change " + process_.title() + ": ", Tone::warning).add(typed_).add("_", Tone::strong);
     return typed_.empty() ? prompt.add(" priority=20, weight=2, max_share=30%, memory_limit=8GiB", Tone::dim) : prompt;
   }
-  return board::now() < message_until_ || busy() ? message_ : std::nullopt;
+  return base::now() < message_until_ || busy() ? message_ : std::nullopt;
 }
 
 }  // namespace cugate::top

@@ -35,7 +35,7 @@ class Controls {
   live::Process process_;
 
   std::optional<text::Line> message_;
-  board::Time message_until_{};
+  base::Time message_until_{};
   std::future<std::string> eviction_;
 };
 

@@ -17,16 +17,16 @@ constexpr int useful_log_lines = 9;
 }  // namespace
 
 void Monitor::run(Screen& screen) {
-  for (board::Time next_look = board::now();;) {
-    const bool due = board::now() >= next_look;
+  for (base::Time next_look = base::now();;) {
+    const bool due = base::now() >= next_look;
     if (due) {
-      next_look = std::max(next_look + scene_.period, board::now() + scene_.period / 2);
+      next_look = std::max(next_look + scene_.period, base::now() + scene_.period / 2);
       look(true);
     }
     if (log_ && (due || log_->loading())) log_->update();
     screen.draw(draw(screen.size()));
 
-    auto patience = std::chrono::ceil<std::chrono::milliseconds>(next_look - board::now());
+    auto patience = std::chrono::ceil<std::chrono::milliseconds>(next_look - base::now());
     if (controls_.busy()) patience = std::min(patience, 50ms);
     const std::optional<int> key = screen.read_key(log_ && log_->loading() ? 0ms : patience);
     if (key && *key != resized && !press(*key)) return;

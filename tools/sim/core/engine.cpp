@@ -134,7 +134,7 @@ void release_waiters(std::vector<const void*>& futexes) {
   });
 }
 
-void run() {
+void run_engine() {
   prctl(PR_SET_TIMERSLACK, 1);
   std::atomic<uint32_t>& bell = driver().machine.self().bell;
   std::vector<const void*> futexes;
@@ -158,7 +158,7 @@ void run() {
 void start_engine() {
   if (!engine().processors.empty()) return;
   for (const int gpu : driver().visible) engine().processors.emplace_back(gpu);
-  start_thread("sim-engine", run);
+  start_thread("sim-engine", run_engine);
 }
 
 void announce(const StreamPtr& stream) {

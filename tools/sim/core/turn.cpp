@@ -16,7 +16,7 @@ using Micros = std::chrono::microseconds;
 
 constexpr Nanos most_lateness = 10ms;     // What a process that wakes late may still make up.
 constexpr Nanos longest_silence = 200ms;  // After which one that had work counts as stopped or dead.
-constexpr Nanos longest_slice = 10s;
+constexpr Nanos longest_turn = 10s;
 constexpr Nanos short_slice = 1ms;  // Below it, the owner of a turn sleeps `short_slice / 2` past its end.
 
 // On an H100, two busy processes together keep 33% of its speed at slices of 128 us, 8% at 64 and none at 32.
@@ -33,7 +33,7 @@ uint32_t member_of(uint64_t word) { return word % owners - 1; }
 
 Nanos slice_of(const Use& use) {
   const uint64_t set = use.slice;
-  return Micros(set ? std::min<uint64_t>(set, longest_slice / 1us) : rm::default_slice);
+  return Micros(set ? std::min<uint64_t>(set, longest_turn / 1us) : rm::default_slice);
 }
 
 bool is_busy(const Use& use, Nanos now) {

@@ -1,4 +1,4 @@
-// The policy's view of the slots as parties, and the order in which they are served. Pure.
+// The policy's view of the slots as units, and the order in which they are served. Pure.
 #pragma once
 
 #include <bitset>
@@ -8,7 +8,7 @@
 
 namespace cugate::gate {
 
-struct Party {
+struct SchedulingUnit {
   std::span<const std::uint16_t> slots;
   std::int64_t lead;  // see board::Turn
   Time since;         // when its turn began if it has one, else when its wait did
@@ -21,24 +21,24 @@ struct Party {
   bool stepwise;         // likewise
   bool on_short_slices;  // all with work have a slice on which they can run beside a higher priority
   bool held;             // had a permit under the last decision, and still contends
-  bool occupies;         // its work on the GPU keeps the next party out
+  bool occupies;         // its work on the GPU keeps the next unit out
   bool chosen;
 };
 
 // Whether `a` is served before `b`.
-bool precedes(const Party& a, const Party& b);
+bool precedes(const SchedulingUnit& a, const SchedulingUnit& b);
 
 // How much longer `holder` keeps its permit from `challenger`, or Duration::max().
-Duration rest_of_turn(const Party& holder, const Party& challenger, Duration quantum, Time now);
+Duration rest_of_turn(const SchedulingUnit& holder, const SchedulingUnit& challenger, Duration quantum, Time now);
 
-class Parties {
+class SchedulingUnits {
  public:
-  // Also charges `elapsed` to the parties that ran while another waited, and writes the leads to the decision.
-  Parties(const Snapshot& snapshot, Decision& decision, Duration elapsed);
-  Parties(const Parties&) = delete;
+  // Also charges `elapsed` to the units that ran while another waited, and writes the leads to the decision.
+  SchedulingUnits(const Snapshot& snapshot, Decision& decision, Duration elapsed);
+  SchedulingUnits(const SchedulingUnits&) = delete;
 
   // In the order of precedes().
-  std::span<Party> all() { return {parties_.data(), count_}; }
+  std::span<SchedulingUnit> all() { return {units_.data(), count_}; }
   // Wants a permit, and could use one.
   bool contends(std::size_t slot) const { return contends_[slot]; }
   // Held a permit, and its queued work has not come to rest.
@@ -47,13 +47,13 @@ class Parties {
   bool is_blocked(std::size_t slot) const { return blocked_[slot]; }
 
  private:
-  Party form(std::span<const std::uint16_t> slots, Duration elapsed);
-  void rebase_leads(std::span<Party> equals);
+  SchedulingUnit form(std::span<const std::uint16_t> slots, Duration elapsed);
+  void rebase_leads(std::span<SchedulingUnit> equals);
 
   const Snapshot& snapshot_;
   Decision& decision_;
   std::array<std::uint16_t, board::slot_count> slots_;
-  std::array<Party, board::slot_count> parties_;
+  std::array<SchedulingUnit, board::slot_count> units_;
   std::size_t count_ = 0;
   std::bitset<board::slot_count> contends_, drains_, blocked_;
 };

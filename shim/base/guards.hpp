@@ -5,7 +5,7 @@
 
 #include <cerrno>
 
-namespace cugate::log {
+namespace cugate::base {
 
 class ErrnoKept {
  public:
@@ -28,4 +28,4 @@ class Uncancellable {
   int saved_ = 0;
 };
 
-}  // namespace cugate::log
+}  // namespace cugate::base

@@ -1,4 +1,4 @@
-#include "shim/gate/policy/parties.hpp"
+#include "shim/gate/policy/scheduling_units.hpp"
 
 #include <algorithm>
 #include <tuple>
@@ -13,7 +13,7 @@ std::int64_t service(Duration time, std::uint32_t weight) { return time.count() 
 
 std::int32_t rank_of(const Member& member) { return member.owed ? INT32_MAX : member.priority; }
 
-// The time in which a party of this weight gains that much lead.
+// The time in which a unit of this weight gains that much lead.
 Duration time_for(std::int64_t lead, std::uint32_t weight) {
   return lead <= 0 ? Duration::zero()
                    : Duration(static_cast<std::int64_t>(static_cast<double>(lead) * weight / 1e6) + 1);
@@ -21,11 +21,11 @@ Duration time_for(std::int64_t lead, std::uint32_t weight) {
 
 }  // namespace
 
-bool precedes(const Party& a, const Party& b) {
+bool precedes(const SchedulingUnit& a, const SchedulingUnit& b) {
   return std::tie(b.priority, a.lead, a.since, a.slots[0]) < std::tie(a.priority, b.lead, b.since, b.slots[0]);
 }
 
-Duration rest_of_turn(const Party& holder, const Party& challenger, Duration quantum, Time now) {
+Duration rest_of_turn(const SchedulingUnit& holder, const SchedulingUnit& challenger, Duration quantum, Time now) {
   if (challenger.priority < holder.priority) return Duration::max();
   const Duration rest_of_quantum = std::max(holder.since + quantum - now, Duration::zero());
   // Otherwise a busy process that drops its permit between steps would lose a whole quantum each time.
@@ -37,7 +37,7 @@ Duration rest_of_turn(const Party& holder, const Party& challenger, Duration qua
   return std::min(std::max(rest_of_quantum, time_for(-ahead, holder.weight)), time_for(limit - ahead, holder.weight));
 }
 
-Parties::Parties(const Snapshot& snapshot, Decision& decision, Duration elapsed)
+SchedulingUnits::SchedulingUnits(const Snapshot& snapshot, Decision& decision, Duration elapsed)
     : snapshot_(snapshot), decision_(decision) {
   std::size_t present = 0;
   for (std::size_t i = 0; i < snapshot.count; ++i) {
@@ -50,28 +50,28 @@ Parties::Parties(const Snapshot& snapshot, Decision& decision, Duration elapsed)
   std::sort(slots_.begin(), slots_.begin() + present, [&](auto a, auto b) { return key(a) < key(b); });
   for (std::size_t first = 0, end = 0; first < present; first = end) {
     while (end < present && key(slots_[end]) == key(slots_[first])) ++end;
-    parties_[count_++] = form({&slots_[first], end - first}, elapsed);
+    units_[count_++] = form({&slots_[first], end - first}, elapsed);
   }
   for (std::size_t first = 0, end = 0; first < count_; first = end) {
-    while (end < count_ && parties_[end].priority == parties_[first].priority) ++end;
-    rebase_leads({&parties_[first], end - first});
+    while (end < count_ && units_[end].priority == units_[first].priority) ++end;
+    rebase_leads({&units_[first], end - first});
   }
   std::sort(all().begin(), all().end(), precedes);
 }
 
-Party Parties::form(std::span<const std::uint16_t> slots, Duration elapsed) {
+SchedulingUnit SchedulingUnits::form(std::span<const std::uint16_t> slots, Duration elapsed) {
   const Rules& rules = snapshot_.rules;
   const Time now = decision_.summary.at;
-  Party party{.slots = slots, .lead = INT64_MIN, .priority = rank_of(snapshot_.members[slots[0]])};
-  party.host_bound = party.stepwise = party.on_short_slices = true;
-  party.needs_permit = rules.permits != 0;
+  SchedulingUnit unit{.slots = slots, .lead = INT64_MIN, .priority = rank_of(snapshot_.members[slots[0]])};
+  unit.host_bound = unit.stepwise = unit.on_short_slices = true;
+  unit.needs_permit = rules.permits != 0;
   Time held_since = now;
   Time waiting_since = now;
   bool ran = false;
   for (const std::size_t slot : slots) {
     const Member& member = snapshot_.members[slot];
     const board::Turn& turn = decision_.turns[slot];
-    const bool awake = member.wants && !member.aside && member.heartbeat >= now - board::silence_limit(rules.max_wait);
+    const bool awake = member.wants && !member.bypass && member.heartbeat >= now - board::silence_limit(rules.max_wait);
     // A paused process stays in line whatever it says, since the pause may be what it is stuck behind.
     blocked_[slot] = awake && member.blocked && uses_gpu(turn.status);
     const bool active = awake && !blocked_[slot];
@@ -80,42 +80,42 @@ Party Parties::form(std::span<const std::uint16_t> slots, Duration elapsed) {
     contends_[slot] = active && !out_of_credit(member, turn);
     drains_[slot] = active && (holding || yielding);
 
-    party.lead = std::max(party.lead, turn.lead);
-    party.weight = std::max(party.weight, member.weight);
-    party.contends |= contends_[slot];
-    party.saturates |= member.saturates == Saturates::yes;
-    party.host_bound &= member.host_bound || !contends_[slot];
-    party.stepwise &= member.stepwise || !contends_[slot];
-    party.on_short_slices &= is_short(member.slice) || !member.wants;
+    unit.lead = std::max(unit.lead, turn.lead);
+    unit.weight = std::max(unit.weight, member.weight);
+    unit.contends |= contends_[slot];
+    unit.saturates |= member.saturates == Saturates::yes;
+    unit.host_bound &= member.host_bound || !contends_[slot];
+    unit.stepwise &= member.stepwise || !contends_[slot];
+    unit.on_short_slices &= is_short(member.slice) || !member.wants;
     // Busy processes on short slices would lose half of the GPU to switching, so "perhaps" is enough for turns there.
     const Saturates enough = is_short(member.slice) ? Saturates::perhaps : Saturates::yes;
-    party.needs_permit |= member.saturates >= enough && !member.host_bound;
-    party.held |= holding;
-    party.occupies |= drains_[slot] && (holding || rules.permits != 0 || now < turn.since + rules.quantum);
-    ran |= uses_gpu(turn.status) && !member.aside && !blocked_[slot];
+    unit.needs_permit |= member.saturates >= enough && !member.host_bound;
+    unit.held |= holding;
+    unit.occupies |= drains_[slot] && (holding || rules.permits != 0 || now < turn.since + rules.quantum);
+    ran |= uses_gpu(turn.status) && !member.bypass && !blocked_[slot];
     if (holding) held_since = std::min(held_since, turn.since);
     if (turn.status != Status::idle) waiting_since = std::min(waiting_since, turn.since);
   }
-  party.held &= party.contends;
-  party.occupies &= party.needs_permit;
-  party.since = party.held ? held_since : waiting_since;
+  unit.held &= unit.contends;
+  unit.occupies &= unit.needs_permit;
+  unit.since = unit.held ? held_since : waiting_since;
 
   // Bounded, so that nobody pays for one long kernel with more than the wait that the gate promises.
-  const std::int64_t greatest = service(std::max(rules.max_wait, 4 * rules.quantum), party.weight);
-  const bool charged = ran && party.needs_permit && decision_.summary.waiting != 0;
-  party.lead = std::clamp(party.lead, -greatest, greatest) + (charged ? service(elapsed, party.weight) : 0);
-  return party;
+  const std::int64_t greatest = service(std::max(rules.max_wait, 4 * rules.quantum), unit.weight);
+  const bool charged = ran && unit.needs_permit && decision_.summary.waiting != 0;
+  unit.lead = std::clamp(unit.lead, -greatest, greatest) + (charged ? service(elapsed, unit.weight) : 0);
+  return unit;
 }
 
-// The least served contender is the zero. An idle party falls behind it by a quantum at most, so rest earns little.
-void Parties::rebase_leads(std::span<Party> equals) {
+// The least served contender is the zero. An idle unit falls behind it by a quantum at most, so rest earns little.
+void SchedulingUnits::rebase_leads(std::span<SchedulingUnit> equals) {
   std::int64_t least = INT64_MAX;
-  for (const Party& party : equals) {
-    if (party.contends && party.needs_permit) least = std::min(least, party.lead);
+  for (const SchedulingUnit& unit : equals) {
+    if (unit.contends && unit.needs_permit) least = std::min(least, unit.lead);
   }
-  for (Party& party : equals) {
-    if (least != INT64_MAX) party.lead = std::max(party.lead - least, -service(snapshot_.rules.quantum, party.weight));
-    for (const std::size_t slot : party.slots) decision_.turns[slot].lead = party.lead;
+  for (SchedulingUnit& unit : equals) {
+    if (least != INT64_MAX) unit.lead = std::max(unit.lead - least, -service(snapshot_.rules.quantum, unit.weight));
+    for (const std::size_t slot : unit.slots) decision_.turns[slot].lead = unit.lead;
   }
 }
 

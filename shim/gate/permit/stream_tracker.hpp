@@ -1,4 +1,5 @@
-// One thread's launches on one stream. Lanes are reused and never freed, so a thread may keep a pointer to one.
+// One thread's launches on one stream. StreamTrackers are reused and never freed, so a thread may keep a pointer to
+// one.
 #pragma once
 
 #include <atomic>
@@ -52,8 +53,8 @@ struct LaunchCounts {
   LaunchCounts& operator-=(const LaunchCounts& other) { return add(other, -1); }
 };
 
-struct Lane {
-  Lane(Gate& gate, std::size_t index) : gate(gate), index(index) {}
+struct StreamTracker {
+  StreamTracker(Gate& gate, std::size_t index) : gate(gate), index(index) {}
 
   std::uint64_t submitted() const { return records.get() + markers.recorded(); }
   LaunchCounts counts() const {
@@ -64,7 +65,7 @@ struct Lane {
   Gate& gate;
   const std::size_t index;
 
-  // Written under the locks of Lanes. A lane with no thread is free once its work is done.
+  // Written under the locks of StreamTrackers. A tracker with no thread is free once its work is done.
   std::atomic<ThreadKey> thread{nullptr};
   std::atomic<CUstream> stream{nullptr};
   std::atomic<CUcontext> context{nullptr};
@@ -83,9 +84,9 @@ struct Lane {
     Spacing spacing;
     Backlog backlog;
     std::uint64_t previous_key = 0;
-    GpuTime untimed{};                        // since the last timed launch
-    GpuTime typical = Spacing::turn_stretch;  // a moving mean of the known kernels, which stands in for unknown ones
-    const board::Seat* seat = nullptr;        // the one whose pause words are at `words`
+    GpuTime untimed{};                         // since the last timed launch
+    GpuTime typical = Spacing::turn_stretch;   // a moving mean of the known kernels, which stands in for unknown ones
+    const board::OwnSlot* own_slot = nullptr;  // the one whose pause words are at `words`
     CUdeviceptr words = 0;
   } pace;
 };

@@ -1,4 +1,4 @@
-#include "shim/board/bell.hpp"
+#include "shim/base/futex.hpp"
 
 #include <linux/futex.h>
 #include <sys/syscall.h>
@@ -8,7 +8,7 @@
 #include <climits>
 #include <ctime>
 
-namespace cugate::board {
+namespace cugate::base {
 namespace {
 
 void futex(std::atomic<std::uint32_t>& word, int operation, std::uint32_t value, const timespec* timeout) {
@@ -19,17 +19,17 @@ void futex(std::atomic<std::uint32_t>& word, int operation, std::uint32_t value,
 
 }  // namespace
 
-void Bell::wait(std::uint32_t ticket, Duration timeout) noexcept {
+void Futex::wait(std::uint32_t ticket, Duration timeout) noexcept {
   if (timeout <= Duration::zero()) return;
   const timespec limit{timeout.count() / 1'000'000, timeout.count() % 1'000'000 * 1000};
   ++sleepers_;
-  futex(rings_, FUTEX_WAIT, ticket, &limit);
+  futex(wakes_, FUTEX_WAIT, ticket, &limit);
   --sleepers_;
 }
 
-void Bell::ring() noexcept {
-  ++rings_;
-  if (sleepers_.load() != 0) futex(rings_, FUTEX_WAKE, INT_MAX, nullptr);
+void Futex::wake() noexcept {
+  ++wakes_;
+  if (sleepers_.load() != 0) futex(wakes_, FUTEX_WAKE, INT_MAX, nullptr);
 }
 
-}  // namespace cugate::board
+}  // namespace cugate::base

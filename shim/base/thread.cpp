@@ -1,13 +1,13 @@
-#include "shim/contexts/thread.hpp"
+#include "shim/base/thread.hpp"
 
 #include <sys/prctl.h>
 
 #include <thread>
 
+#include "shim/base/message.hpp"
 #include "shim/base/signals.hpp"
-#include "shim/log/log.hpp"
 
-namespace cugate::contexts {
+namespace cugate::base {
 
 void start_thread(const char* name, std::function<void()> body) {
   const base::SignalsBlocked blocked;
@@ -17,9 +17,9 @@ void start_thread(const char* name, std::function<void()> body) {
     try {
       body();
     } catch (const std::exception& error) {
-      log::tell_user(std::string("thread ") + name + " stopped: " + error.what());
+      tell_user(std::string("thread ") + name + " stopped: " + error.what());
     }
   }).detach();
 }
 
-}  // namespace cugate::contexts
+}  // namespace cugate::base

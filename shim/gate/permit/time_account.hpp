@@ -23,9 +23,9 @@ struct Blocker {
   Duration time;
 };
 
-class Tally {
+class TimeAccount {
  public:
-  explicit Tally(Arbiter& arbiter) : arbiter_(arbiter) {}
+  explicit TimeAccount(Arbiter& arbiter) : arbiter_(arbiter) {}
 
   // Since the start. Must be called at least every half hour, before the board's totals wrap. A pause is put down to
   // whoever the process last waited for, so frequent calls make that a fair sample.
@@ -35,12 +35,12 @@ class Tally {
   std::vector<Blocker> take_blockers();
 
  private:
-  void blame(const board::Seat& seat, std::size_t slot, Duration time);
+  void blame(const board::OwnSlot& own_slot, std::size_t slot, Duration time);
 
   Arbiter& arbiter_;
   std::mutex mutex_;
-  const board::Seat* seat_ = nullptr;
-  std::uint32_t running_us_ = 0, paused_us_ = 0;  // as last read from that seat's board
+  const board::OwnSlot* own_slot_ = nullptr;
+  std::uint32_t running_us_ = 0, paused_us_ = 0;  // as last read from that slot's board
   Times times_;
   std::vector<Blocker> blockers_;
 };

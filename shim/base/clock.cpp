@@ -1,11 +1,11 @@
-#include "shim/board/clock.hpp"
+#include "shim/base/clock.hpp"
 
 #include <atomic>
 #include <cstdio>
 
 #include "shim/base/file.hpp"
 
-namespace cugate::board {
+namespace cugate::base {
 namespace {
 
 Duration namespace_offset() {
@@ -29,4 +29,4 @@ Time now() noexcept {
   return std::chrono::duration_cast<Time>(std::chrono::steady_clock::now().time_since_epoch()) - offset;
 }
 
-}  // namespace cugate::board
+}  // namespace cugate::base

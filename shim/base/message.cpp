@@ -1,4 +1,5 @@
-// cugate's lines on the stderr of someone else's program.
+#include "shim/base/message.hpp"
+
 #include <fcntl.h>
 #include <pthread.h>
 #include <unistd.h>
@@ -7,10 +8,9 @@
 #include <cerrno>
 #include <csignal>
 
-#include "shim/log/guards.hpp"
-#include "shim/log/log.hpp"
+#include "shim/base/guards.hpp"
 
-namespace cugate::log {
+namespace cugate::base {
 namespace {
 
 constexpr std::array<int, 2> write_signals{SIGPIPE, SIGXFSZ};
@@ -85,4 +85,4 @@ void tell_user(std::string_view message) noexcept {
   if (has_stderr()) write_all({line.data(), size});
 }
 
-}  // namespace cugate::log
+}  // namespace cugate::base

@@ -1,4 +1,4 @@
-#include "shim/gate/permit/tally.hpp"
+#include "shim/gate/permit/time_account.hpp"
 
 #include <algorithm>
 #include <utility>
@@ -16,26 +16,26 @@ Duration advance(std::uint32_t& last, std::uint32_t total) {
 
 }  // namespace
 
-Times Tally::update() {
+Times TimeAccount::update() {
   const std::lock_guard lock(mutex_);
-  const board::Seat& seat = arbiter_.seat();
-  if (std::exchange(seat_, &seat) != &seat) running_us_ = paused_us_ = 0;
-  const board::Glance seen = arbiter_.glance();
+  const board::OwnSlot& own_slot = arbiter_.own_slot();
+  if (std::exchange(own_slot_, &own_slot) != &own_slot) running_us_ = paused_us_ = 0;
+  const board::TurnView seen = arbiter_.read_turn();
   if (seen.turn.generation == 0) return times_;
-  const auto since_decision = static_cast<std::uint32_t>((board::now() - seen.summary.at).count());
+  const auto since_decision = static_cast<std::uint32_t>((base::now() - seen.summary.at).count());
   times_.running += advance(running_us_, seen.turn.running_us + (uses_gpu(seen.turn.status) ? since_decision : 0));
   const Duration paused = advance(paused_us_, seen.turn.paused_us + (is_paused(seen.turn.status) ? since_decision : 0));
   times_.paused += paused;
-  if (paused > Duration::zero()) blame(seat, seen.turn.behind, paused);
+  if (paused > Duration::zero()) blame(own_slot, seen.turn.behind, paused);
   return times_;
 }
 
-void Tally::blame(const board::Seat& seat, std::size_t slot, Duration time) {
-  if (slot == seat.index()) {
+void TimeAccount::blame(const board::OwnSlot& own_slot, std::size_t slot, Duration time) {
+  if (slot == own_slot.index()) {
     times_.throttled += time;
     return;
   }
-  const board::Identity& identity = seat.layout().slots[slot].tenancy.identity;
+  const board::Identity& identity = own_slot.layout().slots[slot].tenancy.identity;
   Blocker blocker{identity.pid.load(), identity.name.load(), identity.label.load(), time};
   const auto known = std::find_if(blockers_.begin(), blockers_.end(), [&](const Blocker& other) {
     return other.pid == blocker.pid && other.label == blocker.label;
@@ -47,13 +47,13 @@ void Tally::blame(const board::Seat& seat, std::size_t slot, Duration time) {
   }
 }
 
-void Tally::add(Duration busy, GpuTime gpu) {
+void TimeAccount::add(Duration busy, GpuTime gpu) {
   const std::lock_guard lock(mutex_);
   times_.busy += busy;
   times_.gpu += gpu;
 }
 
-std::vector<Blocker> Tally::take_blockers() {
+std::vector<Blocker> TimeAccount::take_blockers() {
   const std::lock_guard lock(mutex_);
   std::sort(blockers_.begin(), blockers_.end(), [](const Blocker& a, const Blocker& b) { return a.time > b.time; });
   return std::exchange(blockers_, {});

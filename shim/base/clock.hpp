@@ -3,7 +3,7 @@
 
 #include <chrono>
 
-namespace cugate::board {
+namespace cugate::base {
 
 using Duration = std::chrono::microseconds;
 using Time = std::chrono::microseconds;  // since the machine booted
@@ -11,4 +11,4 @@ using Time = std::chrono::microseconds;  // since the machine booted
 // CLOCK_MONOTONIC less this process's time-namespace offset. No system call after the first.
 Time now() noexcept;
 
-}  // namespace cugate::board
+}  // namespace cugate::base
