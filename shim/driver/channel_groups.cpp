@@ -8,6 +8,7 @@
 #include <cerrno>
 #include <utility>
 
+#include "shim/base/signals.hpp"
 #include "shim/driver/imports.hpp"
 #include "shim/driver/library.hpp"
 
@@ -100,6 +101,7 @@ int ChannelGroups::watched_ioctl(int descriptor, unsigned long request, void* ar
 }
 
 void ChannelGroups::allocated(Group group) {
+  const base::SignalsBlocked no_handlers;
   const std::lock_guard lock(mutex_);
   for (const Group& other : groups_) {
     if (group.device == no_device && other.client == group.client && other.parent == group.parent)
@@ -110,6 +112,7 @@ void ChannelGroups::allocated(Group group) {
 }
 
 void ChannelGroups::freed(std::uint32_t client, std::uint32_t handle) {
+  const base::SignalsBlocked no_handlers;
   const std::lock_guard lock(mutex_);
   std::erase_if(groups_, [&](const Group& group) {
     return group.client == client && (handle == group.handle || handle == group.parent || handle == client);
@@ -117,6 +120,7 @@ void ChannelGroups::freed(std::uint32_t client, std::uint32_t handle) {
 }
 
 bool ChannelGroups::has_compute_group(CUdevice device) const {
+  const base::SignalsBlocked no_handlers;
   const std::lock_guard lock(mutex_);
   return std::any_of(groups_.begin(), groups_.end(),
                      [&](const Group& group) { return group.device == device && group.compute; });

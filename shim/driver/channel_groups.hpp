@@ -5,7 +5,8 @@
 // handles, and sets slices by the same call: NVA06C_CTRL_CMD_SET_TIMESLICE of NVIDIA's open kernel modules. It needs no
 // privilege, and reaches no other process and no setting of the card.
 //
-// Thread-safe. libcuda's threads report to it. Its one lock is a leaf, and is never held during an ioctl.
+// Thread-safe. libcuda's threads report to it. Its one lock is a leaf, and is never held during an ioctl. The
+// program's threads hold it with signals blocked, since a handler that called exit() would free a context under it.
 #pragma once
 
 #include <sys/types.h>

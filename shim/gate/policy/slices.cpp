@@ -93,8 +93,11 @@ class Scene {
              // Fills and small copies pass no gate and are owed no turn, so a higher priority that never rests would
              // starve them.
              const board::Turn turn = turn_of(other);
-             const bool restless = other.present && turn.status == Status::holding && now_ - turn.since > unbroken_run;
-             return is_stopped(other) || is_lower(other) || (is_top(other) && other.host_bound) || restless;
+             const bool on_gpu = other.present && uses_gpu(turn.status);
+             const bool restless = on_gpu && now_ - turn.since > unbroken_run;
+             // The gate lets both run, as it does while one waits for memory.
+             const bool beside = on_gpu && !other.blocked && may_launch(turn_of(self_).status);
+             return is_stopped(other) || is_lower(other) || (is_top(other) && other.host_bound) || restless || beside;
            });
   }
 

@@ -17,6 +17,9 @@ static CUstream stream;
 static void note_lock(const void* caller) {
   Dl_info where;
   if (!counting || !dladdr(caller, &where) || !strstr(where.dli_fname, "libcugate")) return;
+  sigset_t blocked;
+  pthread_sigmask(SIG_BLOCK, NULL, &blocked);
+  if (sigismember(&blocked, SIGTERM)) return;  // no handler can run under this one
   if (++locks == fatal_lock) raise(SIGTERM);
 }
 

@@ -61,6 +61,7 @@ TEST_CASE("a slice goes below 250 us only where nothing could starve it") {
   SECTION("a stopped member") { pair.add(50).heartbeat = pair.now - 1s; }
   SECTION("a min_share") { pair.trainer.min_share = 100; }
   SECTION("a server that leaves gaps") { pair.server.host_bound = true; }
+  SECTION("a server that pauses nobody") { pair.server.wants = pair.server.bypass = true; }
   SECTION("a server that never rests") {
     pair.server.wants = true;
     pair.run(600ms);
