@@ -1,4 +1,4 @@
-# Turns a build by clang into one for a sanitizer. tools/checks names this file as CMAKE_PROJECT_cugate_INCLUDE, and sets
+# Turns a build by clang into one for a sanitizer. tools/dev checks names this file as CMAKE_PROJECT_cugate_INCLUDE, and sets
 # CUGATE_SANITIZER to `address`, which brings undefined behaviour and the fuzzer with it, or to `thread`.
 
 if(CUGATE_SANITIZER STREQUAL "address")

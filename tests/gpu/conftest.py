@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from tools.bench.child import Failure
-from tools.bench.rig import Rig
+from tools.rig.child import Failure
+from tools.rig.rig import Rig
 
 FIGURES = pytest.StashKey[list]()
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tools.bench.rig import Gate, worker
+from tools.rig.rig import Gate, worker
 
 FEEDER = [sys.executable, str(Path(__file__).parent / "programs/feeder.py")]
 

@@ -1,4 +1,4 @@
-"""The real driver behaves as cugate assumes. tests/process/test_conformance.py holds the simulated one to the same lines."""
+"""The real driver behaves as cugate assumes. tests/process/sim/test_conformance.py holds the simulated one to the same lines."""
 
 import difflib
 import subprocess

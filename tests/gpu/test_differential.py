@@ -13,8 +13,8 @@ from pathlib import Path
 
 import pytest
 
-from tools.bench.child import Failure
-from tools.bench.rig import Gate, worker
+from tools.rig.child import Failure
+from tools.rig.rig import Gate, worker
 
 PROGRAMS = Path(__file__).parent / "programs"
 DIFFERENTIAL = [sys.executable, str(PROGRAMS / "differential.py")]

@@ -16,7 +16,7 @@ from pathlib import Path
 
 import pytest
 
-from tools.bench.rig import ROOT, Gate
+from tools.rig.rig import ROOT, Gate
 
 KILLS, AT_ONCE, SECONDS, TRAINERS = 200, 12, 90, 4
 SIMULATED = "CUGATE_SIM_DIR" in os.environ

@@ -5,8 +5,8 @@ import time
 
 import pytest
 
-from tools.bench.rig import Gate, worker
-from tools.bench.session import LOAD_SECONDS
+from tools.rig.child import LOAD_SECONDS
+from tools.rig.rig import Gate, worker
 
 MIB = 1 << 20
 LIMIT = 0.2

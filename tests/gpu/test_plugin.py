@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from tools.bench.rig import Gate
-from tools.bench.spill_checks import SETTINGS, await_records, complaints, evict
+from tools.rig.rig import Gate
+from tools.rig.spill_checks import SETTINGS, await_records, complaints, evict
 
 PROGRAMS = Path(__file__).parent / "programs"
 RUNTIMES = ("static", "shared")

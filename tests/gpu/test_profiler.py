@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from tools.bench.rig import Gate
+from tools.rig.rig import Gate
 
 PROGRAM = [sys.executable, str(Path(__file__).parent / "programs/profiled.py")]
 

@@ -14,8 +14,8 @@ from pathlib import Path
 
 import pytest
 
-from tools.bench.child import Failure
-from tools.bench.rig import Gate, worker
+from tools.rig.child import Failure
+from tools.rig.rig import Gate, worker
 
 PROGRAMS = Path(__file__).parent / "programs"
 TOOLKIT = Path(shutil.which("nvcc") or "/usr/local/cuda/bin/nvcc").resolve().parents[1]

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from tools.bench.rig import Gate, worker
-from tools.bench.spill_checks import KINDS, SETTINGS, Subject, await_records, complaints, evict
+from tools.rig.rig import Gate, worker
+from tools.rig.spill_checks import KINDS, SETTINGS, Subject, await_records, complaints, evict
 
 PROGRAM = [sys.executable, str(Path(__file__).parent / "programs/deterministic.py")]
 ALLOCATORS = {"native": "backend:native", "expandable": "expandable_segments:True", "async": "backend:cudaMallocAsync"}

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tools.bench.rig import Gate
+from tools.rig.rig import Gate
 
 OUT_OF_MEMORY = 2
 

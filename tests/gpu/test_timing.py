@@ -7,9 +7,9 @@ import time
 
 import pytest
 
-from tools.bench.child import ask_all
-from tools.bench.rig import Gate, worker
-from tools.bench.stats import steps_between
+from tools.rig.child import ask_all
+from tools.rig.rig import Gate, worker
+from tools.rig.stats import steps_between
 
 
 def spinners(rig, *gates, us=250):

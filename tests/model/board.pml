@@ -10,7 +10,7 @@
  *   progress     after a fault, one tick settles the board, and in the end every living process has done its work
  *
  * Left out: turns, shares and groups, which are the pure policy's, and the double buffer behind the decision.
- * tests/process/test_model.py sets the parameters, through the environment so that one verifier serves for all. */
+ * tests/process/board/test_model.py sets the parameters, through the environment so that one verifier serves for all. */
 
 /* SLOTS, 2 or 3, is how many processes there are at the start. */
 byte launches;   /* by process 0; the others make one */

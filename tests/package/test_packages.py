@@ -8,9 +8,9 @@ import zipfile
 from pathlib import Path
 
 import pytest
+from command.test_manual import check_shell
 from installed import ROOT, AnyInstall, Install, call
 from packages import SOURCE, TARBALL, TOOLCHAIN, VERSION, WHEEL, dpkg, dpkg_install, pip, pip_install, unpack
-from test_manual import check_shell
 
 UV = Path(sys.executable).with_name("uv")
 

@@ -10,9 +10,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness import BUILD
+from harness import BUILD, ROOT
 
-ROOT = Path(__file__).resolve().parents[2]
 USER = """
 #include <cugate/cugate.h>
 static void evict(const cugate_pressure *pressure, void *user) { (void)pressure; (void)user; }

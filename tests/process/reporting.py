@@ -1,19 +1,15 @@
 """Logs for the tests of `cugate report`: made-up ones whose figures are known, and one that the library writes."""
 
 import json
-import sys
-from pathlib import Path
 
+from command.test_log_command import SECOND, START, line, write
 from gating import keep_busy, knock
 from harness import SIM, GiB, until
 from memory import CAPACITY, evict, program, record
-from test_log_command import SECOND, START, line, write
-from test_trace import CUPTI, FEED
+from tracing import CUPTI, FEED
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
-
-from tools.bench.show.browser import Browser
-from tools.bench.synthetic import write_log
+from tools.rig.browser import Browser
+from tools.rig.synthetic import write_log
 
 __all__ = ["CUPTI", "SECOND", "START", "Browser", "line", "write", "write_log"]
 

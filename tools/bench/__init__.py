@@ -1,1 +1,1 @@
-"""The benchmark, and the rig that it shares with the GPU tests. It uses cugate from outside, as a user does."""
+"""The benchmark. It uses cugate from outside, as a user does."""

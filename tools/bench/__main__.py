@@ -10,13 +10,13 @@ import tomllib
 from pathlib import Path
 
 from tools.bench.cases import CASES
-from tools.bench.child import Failure, Json
 from tools.bench.page import FORMAT, render
 from tools.bench.parts import cases, discover, suite
-from tools.bench.rig import Rig
 from tools.bench.session import Options, Session
-from tools.bench.stats import SAMPLES_FOR_P99
 from tools.bench.systems import SERVERS, SYSTEMS, TRAINERS
+from tools.rig.child import Failure, Json
+from tools.rig.rig import Rig
+from tools.rig.stats import SAMPLES_FOR_P99
 
 _OWN_SYSTEMS = [name for name, system in SYSTEMS.items() if not system.against]
 

@@ -6,8 +6,8 @@ import subprocess
 import time
 from collections.abc import Iterator
 
-from tools.bench.child import Failure
 from tools.bench.session import Session
+from tools.rig.child import Failure
 
 _CONTROL = "nvidia-cuda-mps-control"
 

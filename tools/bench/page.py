@@ -3,9 +3,9 @@
 from collections import Counter
 from pathlib import Path
 
-from tools.bench.child import Json
 from tools.bench.parts import discover
 from tools.bench.report import Table, Target, literal
+from tools.rig.child import Json
 
 FORMAT = 1
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from tools.bench.stats import spread
+from tools.rig.stats import spread
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 from tools.bench.report import Table
-from tools.bench.synthetic import write_log
+from tools.rig.synthetic import write_log
 
 
 def _run(command: list[str], output: Path) -> list[str]:

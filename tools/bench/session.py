@@ -9,12 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from tools.bench.child import Child, Failure, Json, ask_all
-from tools.bench.rig import Gate, Rig, worker
-from tools.bench.stats import steps_between
+from tools.rig.child import LOAD_SECONDS, Child, Failure, Json, ask_all
+from tools.rig.rig import Gate, Rig, worker
+from tools.rig.stats import steps_between
 
 PROGRAMS = Path(__file__).parent / "programs"
-LOAD_SECONDS = 90
 T = TypeVar("T")
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from tools.bench.rig import Gate, Settings
+from tools.rig.rig import Gate, Settings
 
 
 @dataclass(frozen=True)
@@ -39,8 +39,6 @@ SERVERS = {
     "generate": "transformers' generate",
     "copier": "loop of 1 GiB uploads",
 }
-# These never rest, so they leave no time of which a trainer could keep a share.
-NEVER_RESTING = {"generate", "copier"}
 TRAINERS = {
     "eager": "eager trainer",
     "graph": "graph trainer",

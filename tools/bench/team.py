@@ -8,9 +8,9 @@ when the team's turn comes.
 from collections.abc import Sequence
 
 from tools.bench.cases import Case
-from tools.bench.child import Child, Json
-from tools.bench.session import LOAD_SECONDS, Session, rates, serve
+from tools.bench.session import Session, rates, serve
 from tools.bench.systems import SYSTEMS
+from tools.rig.child import LOAD_SECONDS, Child, Json
 
 _IMPORTS = {"resnet": "torchvision", "generate": "transformers.models.llama.modeling_llama"}
 # cugate follows who is active about once a second. What is served before that is recorded apart.

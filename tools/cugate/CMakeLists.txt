@@ -10,12 +10,12 @@ add_subdirectory(report)
 add_subdirectory(ucx)
 add_subdirectory(doctor)
 
-set(default_config_file ${PROJECT_SOURCE_DIR}/config/default.toml)
+set(default_config_file ${PROJECT_SOURCE_DIR}/config/examples/default.toml)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${default_config_file})
 file(READ ${default_config_file} default_config)
 file(CONFIGURE OUTPUT default_config.inc CONTENT "R\"toml(@default_config@)toml\"\n" @ONLY)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp commands/*.cpp common/*.cpp)
 add_executable(cugate_command ${sources})
 set_target_properties(cugate_command PROPERTIES OUTPUT_NAME cugate)
 target_include_directories(cugate_command PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
@@ -24,4 +24,4 @@ target_link_libraries(cugate_command PRIVATE cugate_config cugate_log cugate_rec
 # A copy of the build then runs on a machine with an older libstdc++.
 target_link_options(cugate_command PRIVATE -static-libstdc++ -static-libgcc)
 # CLI11 and nlohmann/json are slow to optimise, and run once.
-set_source_files_properties(main.cpp status_json.cpp PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(main.cpp commands/status_json.cpp PROPERTIES COMPILE_OPTIONS -O0)

@@ -2,8 +2,8 @@
 
 import torch
 
-from tools.bench.workers import pytorch
-from tools.bench.workers.protocol import interrupted, obey, say
+from tools.rig.workers import pytorch
+from tools.rig.workers.protocol import interrupted, obey, say
 
 WIDTH, BATCH, BATCHES = 1536, 256, 16
 

@@ -15,8 +15,8 @@ import numpy
 from frameworks import integers, training
 from host_flag import HostFlag
 
-from tools.bench.workers.driver import Driver
-from tools.bench.workers.protocol import obey, stand_by
+from tools.rig.workers.driver import Driver
+from tools.rig.workers.protocol import obey, stand_by
 
 STEPS = 100
 _MIB = 1 << 20
@@ -42,7 +42,7 @@ def torch_eager():
 
 
 def torch_graphs():
-    from tools.bench.workers.pytorch import as_graph
+    from tools.rig.workers.pytorch import as_graph
 
     step, _, weights = training()
     yield from trained(as_graph(step), weights)

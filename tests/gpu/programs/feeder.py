@@ -7,8 +7,8 @@ from ctypes import byref, c_size_t, c_uint64, c_void_p
 
 from host_flag import HostFlag
 
-from tools.bench.workers.driver import Driver
-from tools.bench.workers.protocol import say
+from tools.rig.workers.driver import Driver
+from tools.rig.workers.protocol import say
 
 LAUNCHES = 12
 # A program that is stuck in a launch would never set the flag, so a timer does.

@@ -10,7 +10,7 @@ import sys
 
 import numpy
 
-from tools.bench.workers.protocol import say
+from tools.rig.workers.protocol import say
 
 os.environ |= {
     "CUBLAS_WORKSPACE_CONFIG": ":4096:8",
@@ -54,7 +54,7 @@ def torch_eager():
 
 
 def torch_graphs():
-    from tools.bench.workers.pytorch import as_graph
+    from tools.rig.workers.pytorch import as_graph
 
     step, _, weights = training()
     replay = as_graph(step)

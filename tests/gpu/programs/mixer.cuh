@@ -4,7 +4,7 @@
 #include <cstdio>
 #include <vector>
 
-#include "tools/bench/programs/check.cuh"
+#include "tools/rig/check.cuh"
 
 constexpr unsigned blocks = 16, threads = 128, words = blocks * threads;
 constexpr size_t bytes = words * sizeof(unsigned);

@@ -4,8 +4,8 @@ import contextlib
 import time
 from ctypes import byref, c_size_t
 
-from tools.bench.workers.driver import Driver, OutOfMemory
-from tools.bench.workers.protocol import obey
+from tools.rig.workers.driver import Driver, OutOfMemory
+from tools.rig.workers.protocol import obey
 
 _MIB = 1 << 20
 

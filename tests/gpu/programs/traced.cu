@@ -3,7 +3,7 @@
 
 #include <cstdio>
 
-#include "tools/bench/programs/check.cuh"
+#include "tools/rig/check.cuh"
 
 __device__ void spin_for(unsigned long long nanoseconds) {
   unsigned long long start = 0, now = 0;

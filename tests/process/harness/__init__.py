@@ -2,7 +2,7 @@
 
 from .puppet import Future, Puppet, PuppetDied, PuppetError
 from .waiting import TIMEOUT, until
-from .world import BUILD, PRELOAD, REAL_DRIVER, SIM, Kernel, Slices, Word, World
+from .world import BUILD, PRELOAD, REAL_DRIVER, ROOT, SIM, Kernel, Slices, Word, World
 
 KiB, MiB, GiB = 1 << 10, 1 << 20, 1 << 30
 
@@ -10,6 +10,7 @@ __all__ = [
     "BUILD",
     "PRELOAD",
     "REAL_DRIVER",
+    "ROOT",
     "SIM",
     "TIMEOUT",
     "Future",

@@ -14,9 +14,10 @@ from typing import Any, NamedTuple
 from .puppet import Puppet, kill_group
 from .waiting import TIMEOUT
 
+ROOT = Path(__file__).resolve().parents[3]
 BUILD = Path(os.environ.get("CUGATE_BUILD", "build")).resolve()
 PRELOAD = BUILD / "lib/libcugate.so"
-# From tools/checks: a sanitizer's runtime, and then a library built for it.
+# From tools/dev checks: a sanitizer's runtime, and then a library built for it.
 INSTRUMENTED = os.environ.get("CUGATE_TEST_PRELOAD")
 SIM = BUILD / "lib/cugate/sim"
 REAL_DRIVER = os.environ.get("CUGATE_TEST_DRIVER") == "real"

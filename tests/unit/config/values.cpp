@@ -210,7 +210,7 @@ TEST_CASE_METHOD(Machine, "nesting cannot exhaust the stack") {
 
 TEST_CASE_METHOD(Machine, "the default file equals the built-in settings, and its commented keys are valid") {
   const Settings built_in = load(sources);
-  std::string text = read_file(source_tree / "config/default.toml");
+  std::string text = read_file(source_tree / "config/examples/default.toml");
   CHECK(same_values(with(text), built_in));
   text.replace(text.find("# [[profile]]"), 2, "");
   for (const Key& key : keys()) {

@@ -4,9 +4,9 @@ import importlib
 import pkgutil
 from typing import Protocol, cast
 
-from tools.bench.child import Json
 from tools.bench.report import Report
 from tools.bench.session import Session
+from tools.rig.child import Json
 
 
 class Part(Protocol):

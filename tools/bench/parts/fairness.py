@@ -10,12 +10,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from tools.bench import mps
-from tools.bench.child import Child, Json, ask_all
 from tools.bench.report import Report, Table, Target
-from tools.bench.rig import Settings, worker
 from tools.bench.session import Session, rates
-from tools.bench.stats import steps_between
 from tools.bench.systems import SYSTEMS
+from tools.rig.child import Child, Json, ask_all
+from tools.rig.rig import Settings, worker
+from tools.rig.stats import steps_between
 
 ORDER = 42
 _STEP: Json = {"kernels_us": [100, 100, 300, 500, 1000] * 10, "fill": True}

@@ -7,10 +7,10 @@ import json
 import time
 from collections.abc import Sequence
 
-from tools.bench.child import Child, Json, ask_all
 from tools.bench.report import Report, Table, Target
-from tools.bench.rig import Gate
 from tools.bench.session import Session
+from tools.rig.child import Child, Json, ask_all
+from tools.rig.rig import Gate
 
 ORDER = 44
 CASES = ["gpu-time"]

@@ -1,9 +1,9 @@
 """How the first launches of a graph grow with its nodes, beside a higher priority. They build its twin."""
 
-from tools.bench.child import Json
 from tools.bench.report import Report, Table, Target, middle, ranged
 from tools.bench.session import Session
 from tools.bench.systems import SYSTEMS
+from tools.rig.child import Json
 
 ORDER = 46
 CASES = ["graph-growth"]

@@ -1,9 +1,9 @@
 """A `kernels` rule on an unmodified two-stream program, against the same program with priorities written in."""
 
-from tools.bench.child import Json
 from tools.bench.report import Report, Table, Target, middle, ranged
-from tools.bench.rig import Gate
 from tools.bench.session import PROGRAMS, Session, in_turn
+from tools.rig.child import Json
+from tools.rig.rig import Gate
 
 ORDER = 50
 _RULE = {"defaults.kernels": '[{ match = "*transfer_stage*", priority = "high" }]'}

@@ -8,12 +8,13 @@ from collections.abc import Iterator
 from tools.bench import cases, mps
 from tools.bench.cases import Case, Limits
 from tools.bench.chart import Bar, latency_chart
-from tools.bench.child import Json
 from tools.bench.report import Report, Table, Target, ranged
 from tools.bench.session import Session
-from tools.bench.stats import Service, percentile, service
-from tools.bench.systems import NEVER_RESTING, SERVERS, SYSTEMS, TRAINERS
+from tools.bench.systems import SERVERS, SYSTEMS, TRAINERS
 from tools.bench.team import Team
+from tools.rig.child import Json
+from tools.rig.stats import Service, percentile, service
+from tools.rig.workers import NEVER_RESTING
 
 ORDER = 10
 CASES = cases.CASES

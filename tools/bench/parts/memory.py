@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from tools.bench.child import Child, Json, ask_all
 from tools.bench.report import Report, Table, Target
-from tools.bench.rig import Gate, worker
-from tools.bench.session import LOAD_SECONDS, Session, in_turn
+from tools.bench.session import Session, in_turn
+from tools.rig.child import LOAD_SECONDS, Child, Json, ask_all
+from tools.rig.rig import Gate, worker
 
 ORDER = 70
 ON_REQUEST = True

@@ -2,10 +2,10 @@
 
 import time
 
-from tools.bench.child import Json
 from tools.bench.report import Report, Table, Target, middle, ranged
-from tools.bench.rig import Gate
 from tools.bench.session import PROGRAMS, Session, in_turn
+from tools.rig.child import Json
+from tools.rig.rig import Gate
 
 ORDER = 20
 _FIGURES = {

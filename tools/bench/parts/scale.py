@@ -8,10 +8,10 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from tools.bench.child import Child, Failure, Json, ask_all
 from tools.bench.report import Report, Table, Target, middle, ranged
-from tools.bench.rig import Gate
 from tools.bench.session import PROGRAMS, Session, in_turn
+from tools.rig.child import Child, Failure, Json, ask_all
+from tools.rig.rig import Gate
 
 ORDER = 90
 ON_REQUEST = True

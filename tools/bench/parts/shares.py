@@ -1,9 +1,9 @@
 """Equals on one GPU: do `weight` and `max_share` mean what they say, and does taking turns lose work?"""
 
-from tools.bench.child import Child, Json
 from tools.bench.report import Report, Table, Target, middle, ranged
-from tools.bench.rig import Gate, worker
 from tools.bench.session import Session, in_turn, rates
+from tools.rig.child import Child, Json
+from tools.rig.rig import Gate, worker
 
 ORDER = 40
 # For each kind of job: how many run together, and the least share of time-slicing's total work that is wanted.

@@ -2,11 +2,11 @@
 
 import time
 
-from tools.bench.child import Child, Failure, Json, ask_all
 from tools.bench.report import Report, Table, Target, middle, ranged, shown
-from tools.bench.rig import Gate, Rig, worker
-from tools.bench.session import LOAD_SECONDS, Session, in_turn, rates
-from tools.bench.spill_checks import SETTINGS, await_records, complaints, evict
+from tools.bench.session import Session, in_turn, rates
+from tools.rig.child import LOAD_SECONDS, Child, Failure, Json, ask_all
+from tools.rig.rig import Gate, Rig, worker
+from tools.rig.spill_checks import SETTINGS, await_records, complaints, evict
 
 ORDER = 80
 ON_REQUEST = True

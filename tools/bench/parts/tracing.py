@@ -1,9 +1,9 @@
 """What the default log, and `trace = true`, cost a ResNet-50 step."""
 
-from tools.bench.child import Json
 from tools.bench.report import Report, Table, Target, middle, ranged
-from tools.bench.rig import Gate, worker
 from tools.bench.session import Session, in_turn, rates
+from tools.rig.child import Json
+from tools.rig.rig import Gate, worker
 
 ORDER = 35
 ON_REQUEST = True

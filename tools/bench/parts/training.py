@@ -1,10 +1,10 @@
 """What cugate costs a trainer that is alone, and one beside a server that has nothing to do."""
 
-from tools.bench.child import Json
 from tools.bench.report import Report, Table, Target, middle, ranged
-from tools.bench.rig import worker
 from tools.bench.session import Session, in_turn, rates
 from tools.bench.systems import SYSTEMS, TRAINERS
+from tools.rig.child import Json
+from tools.rig.rig import worker
 
 ORDER = 30
 _LIMITS = {"alone": 0.005, "beside an idle server": 0.015}

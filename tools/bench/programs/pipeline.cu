@@ -5,7 +5,7 @@
 #include <cstdio>
 #include <cstring>
 
-#include "tools/bench/programs/check.cuh"
+#include "tools/rig/check.cuh"
 
 constexpr int grids = 20, waves = 100, compute_threads = 256, stages = 110, timed_passes = 3;
 constexpr int stage_blocks = 32, stage_threads = 256;

@@ -7,9 +7,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tools.bench.child import Failure
 from tools.bench.show.draw import draw
 from tools.bench.show.record import record
+from tools.rig.child import Failure
 
 
 def main() -> None:

@@ -6,8 +6,8 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from tools.bench.show.browser import Browser
 from tools.bench.show.screen import to_svg
+from tools.rig.browser import Browser
 
 
 def _scene(logs: Path) -> list[str]:

@@ -5,9 +5,9 @@ import time
 
 import torch
 
-from tools.bench.child import Json
-from tools.bench.workers import pytorch
-from tools.bench.workers.protocol import obey
+from tools.rig.child import Json
+from tools.rig.workers import pytorch
+from tools.rig.workers.protocol import obey
 
 _STEPS = 24
 

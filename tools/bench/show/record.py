@@ -5,8 +5,8 @@ import sys
 import time
 from pathlib import Path
 
-from tools.bench.child import Child, Failure
-from tools.bench.rig import Gate, Rig
+from tools.rig.child import Child, Failure
+from tools.rig.rig import Gate, Rig
 
 _COLUMNS, _ROWS = 124, 33
 _SCENE_SECONDS = 17

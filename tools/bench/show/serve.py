@@ -1,4 +1,4 @@
-from tools.bench.workers.protocol import obey
-from tools.bench.workers.servers import Servers
+from tools.rig.workers.protocol import obey
+from tools.rig.workers.servers import Servers
 
 obey(Servers())

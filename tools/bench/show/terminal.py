@@ -13,8 +13,8 @@ import termios
 import time
 from pathlib import Path
 
-from tools.bench.child import Json
-from tools.bench.workers.protocol import interrupted, obey, say
+from tools.rig.child import Json
+from tools.rig.workers.protocol import interrupted, obey, say
 
 
 class Terminal:

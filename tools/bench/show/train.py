@@ -1,4 +1,4 @@
-from tools.bench.workers.protocol import obey
-from tools.bench.workers.trainers import Trainers
+from tools.rig.workers.protocol import obey
+from tools.rig.workers.trainers import Trainers
 
 obey(Trainers())

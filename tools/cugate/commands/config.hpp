@@ -1,0 +1,17 @@
+// cugate config check|show|init
+#pragma once
+
+#include "tools/cugate/common/launch.hpp"
+
+namespace cugate::command {
+
+struct ConfigOptions {
+  SettingFlags flags;   // FILE is "--config"
+  std::string command;  // a command line for profiles to match, or empty
+};
+
+void config_check(const ConfigOptions& options);
+void config_show(const ConfigOptions& options);
+void config_init(const ConfigOptions& options);
+
+}  // namespace cugate::command

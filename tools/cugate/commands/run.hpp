@@ -1,0 +1,17 @@
+// cugate run
+#pragma once
+
+#include "tools/cugate/common/launch.hpp"
+
+namespace cugate::command {
+
+struct RunOptions {
+  SettingFlags flags;
+  bool simulate = false;
+  std::vector<std::string> command;
+};
+
+// Replaces this process with the command, or throws.
+[[noreturn]] void run(const RunOptions& options);
+
+}  // namespace cugate::command

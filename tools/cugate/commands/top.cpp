@@ -1,0 +1,21 @@
+#include "tools/cugate/commands/top.hpp"
+
+#include <unistd.h>
+
+#include "tools/cugate/common/failure.hpp"
+#include "tools/cugate/common/period.hpp"
+#include "tools/cugate/text/output.hpp"
+#include "tools/cugate/top/monitor.hpp"
+
+namespace cugate::command {
+
+void show_top(const TopOptions& options) {
+  top::Monitor monitor(parse_period(options.every, "10m"));  // well within what its meters hold
+  if (!text::is_terminal() || isatty(STDIN_FILENO) == 0) {
+    throw Failure(usage_status, "top needs a terminal; for a script or a pipe, use cugate status");
+  }
+  top::Screen screen;
+  monitor.run(screen);
+}
+
+}  // namespace cugate::command

@@ -1,0 +1,144 @@
+# shellcheck shell=bash
+# Sourced by the scripts in tools/. Each need_ function installs one thing if it is missing, and is silent if not.
+
+deps=$PWD/.deps
+cuda_oldest=12.4
+cuda_fetched=13.1
+export PATH=$PATH:$deps/bin
+
+say() { echo "tools/dev: $*" >&2; }
+die() { say "$@" && exit 1; }
+
+# Two commands may run at once, as they do in CI.
+begin_installing() {
+  mkdir -p "$deps/bin"
+  exec {install_lock}>"$deps/lock"
+  flock "$install_lock"
+}
+end_installing() { exec {install_lock}>&-; }
+
+# once NAME KEY COMMAND...: runs the command unless it has already succeeded for this key.
+once() {
+  local stamp=$deps/$1.done
+  [[ -e $deps/$1 && -f $stamp && $(<"$stamp") == "$2" ]] && return
+  rm -f "$stamp"
+  "${@:3}"
+  echo "$2" >"$stamp"
+}
+
+apt_get() {
+  local command=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300 "$@")
+  if ((EUID == 0)); then "${command[@]}"; else sudo "${command[@]}"; fi
+}
+
+refresh_apt() {
+  [[ -z ${apt_refreshed:-} ]] || return 0
+  # One unreachable third-party source fails the whole update, though the lists that matter are there.
+  apt_get update || say "apt-get update failed; going on with the package lists that there are"
+  apt_refreshed=1
+}
+
+installed() { [[ $(dpkg-query -W -f '${db:Status-Status}\n' "$1" 2>/dev/null) =~ (^|$'\n')installed ]]; }
+
+offered() {
+  refresh_apt
+  [[ $(LC_ALL=C apt-cache policy "$1") =~ Candidate:\ [0-9] ]]
+}
+
+need_packages() {
+  command -v apt-get >/dev/null ||
+    die "only Debian and Ubuntu are set up for you; install the likes of $*, then: cmake -B build && cmake --build build"
+  local package missing=()
+  for package; do installed "$package" || missing+=("$package"); done
+  ((${#missing[@]})) || return 0
+  ((EUID == 0)) || command -v sudo >/dev/null || die "there is no sudo; as root, run: apt-get install ${missing[*]}"
+  say "installing ${missing[*]}"
+  refresh_apt
+  apt_get install --yes --no-install-recommends "${missing[@]}" >"$deps/apt.log" ||
+    die "apt-get failed; its output is in $deps/apt.log"
+}
+
+make_environment() {
+  local requirements=tools/scripts/requirements-$1.txt python=/usr/bin/python3
+  need_packages python3-venv ca-certificates
+  # The tests need tomllib, which Ubuntu 22.04's Python lacks.
+  if [[ $1 == test || $1 == package ]] && ! $python -c 'import tomllib' 2>/dev/null; then
+    need_conda python python=3.12
+    python=$deps/python/bin/python3
+  fi
+  say "installing $requirements in .deps/$1"
+  "$python" -m venv --clear "$deps/$1"
+  "$deps/$1/bin/python" -m pip install --quiet --disable-pip-version-check --requirement "$requirements"
+}
+
+# need_python NAME: the virtual environment .deps/NAME. It holds its own path, so a moved tree needs a new one.
+need_python() { once "$1" "$deps $(cat tools/scripts/requirements-"$1".txt)" make_environment "$1"; }
+
+conda_install() {
+  need_python conda
+  say "installing ${*:2} from conda-forge in .deps/$1"
+  "$deps/conda/bin/python" tools/scripts/conda_install.py "$deps/$1" "${@:2}"
+}
+
+# need_conda NAME PACKAGE...: the folder .deps/NAME.
+need_conda() { once "$1" "$deps ${*:2}" conda_install "$@"; }
+
+need_toml() {
+  if [[ ! -f $deps/toml.done ]] && { installed libtomlplusplus-dev || offered libtomlplusplus-dev; }; then
+    need_packages libtomlplusplus-dev
+  else
+    need_conda toml tomlplusplus=3
+    export CMAKE_INCLUDE_PATH=$deps/toml/include${CMAKE_INCLUDE_PATH:+:$CMAKE_INCLUDE_PATH}
+  fi
+}
+
+# usable_cuda ROOT headers|compiler
+usable_cuda() {
+  local version
+  version=$(awk '$1 == "#define" && $2 == "CUDA_VERSION" { print $3 }' "$1/include/cuda.h" 2>/dev/null) || return 1
+  ((${version:-0} >= ${cuda_oldest%.*} * 1000 + ${cuda_oldest#*.} * 10)) || return 1
+  [[ -f $1/include/cupti.h || -f $1/extras/CUPTI/include/cupti.h ]] || return 1
+  [[ $2 == headers || -x $1/bin/nvcc ]]
+}
+
+# need_cuda headers|compiler: sets cuda_root. The distributions' toolkits are used where present, but never installed:
+# most are too old, and they can replace the machine's driver.
+need_cuda() {
+  local nvcc own=$deps/cuda/targets/x86_64-linux
+  nvcc=$(readlink -f "$(command -v nvcc)") || true
+  for cuda_root in "${CUDAToolkit_ROOT:-}" "${CUDA_HOME:-}" "${CUDA_PATH:-}" "${nvcc%/bin/nvcc}" /usr/local/cuda \
+    /usr/local/cuda-* /usr; do
+    if [[ $cuda_root ]] && usable_cuda "$cuda_root" "$1"; then return; fi
+  done
+  local packages=("cuda-version=$cuda_fetched" cuda-cudart-dev_linux-64 cuda-crt-dev_linux-64 cuda-cupti-dev)
+  if [[ $1 == compiler || -x $own/bin/nvcc ]]; then packages+=(cuda-nvcc-impl cuda-cudart-static); fi
+  need_conda cuda "${packages[@]}"
+  cuda_root=$own
+}
+
+# What packages are built with, in .deps/toolchain. Nothing of this machine's goes into them.
+need_toolchain() {
+  need_conda toolchain gxx_impl_linux-64=12.4 sysroot_linux-64=2.28 spdlog=1.10 tomlplusplus=3.3 cli11=2.3 \
+    nlohmann_json=3.11 rapidjson=1.1 ncurses=6 "cuda-version=$cuda_fetched" cuda-cudart-dev_linux-64 \
+    cuda-crt-dev_linux-64
+  # This compiler would write its own folder into every file as a run path.
+  sed -i -E 's/ *%\{!static:-rpath [^}]*\}//' "$deps"/toolchain/lib/gcc/*/*/specs
+}
+
+# Installing the package would also start a server, so its one program is unpacked instead.
+need_promtool() {
+  ! command -v promtool >/dev/null || return 0
+  local package=prometheus scratch=$deps/promtool
+  if offered promtool; then package=promtool; fi
+  say "unpacking promtool in .deps/bin"
+  rm -rf "$scratch" && mkdir "$scratch"
+  (cd "$scratch" && apt-get -qq -o APT::Sandbox::User="$(id -un)" download "$package" && dpkg-deb --extract ./*.deb .)
+  mv "$scratch/usr/bin/promtool" "$deps/bin/"
+  rm -rf "$scratch"
+}
+
+# Ubuntu has Chromium as a snap alone, which needs a daemon and cannot read the tests' temporary files.
+need_browser() {
+  ! command -v chromium >/dev/null || return 0
+  if offered chromium; then need_packages chromium; else say "no chromium package: tests that need a browser are skipped"; fi
+}
