@@ -1,17 +1,16 @@
 // Handlers for plain, managed, array and virtual memory. Whatever the driver must refuse goes straight to it.
 #pragma once
 
-#include "shim/memory/frameworks.hpp"
-#include "shim/memory/sizes.hpp"
+#include "shim/evict/frameworks.hpp"
+#include "shim/ledger/sizes.hpp"
 #include "shim/process/process.hpp"
 
 namespace cugate::hooks {
 
-using memory::Kind;
-using memory::Size;
+using ledger::Kind;
 using process::Process;
 
-inline memory::Manager* manager_of(Process& process, std::optional<CUdevice> device) {
+inline allocate::Allocator* allocator_of(Process& process, std::optional<CUdevice> device) {
   process::Gpu* gpu = device ? process.gpu(*device) : nullptr;
   return gpu != nullptr ? &gpu->memory() : nullptr;
 }
@@ -27,10 +26,10 @@ inline std::uint64_t block_name(const void* handle) { return reinterpret_cast<st
 template <class Name, class Call>
 CUresult allocating(Process& process, Name* name, Kind kind, const Size& size, const Call& call) {
   const auto context = name != nullptr ? process.contexts().current() : std::nullopt;
-  memory::Manager* manager = context ? manager_of(process, context->device) : nullptr;
-  if (manager == nullptr) return call();
-  auto [result, hold] = kind == Kind::managed ? manager->allocate_lazily(size, std::cref(call))
-                                              : manager->allocate(size, std::cref(call));
+  allocate::Allocator* allocator = context ? allocator_of(process, context->device) : nullptr;
+  if (allocator == nullptr) return call();
+  auto [result, hold] = kind == Kind::managed ? allocator->allocate_lazily(size, std::cref(call))
+                                              : allocator->allocate(size, std::cref(call));
   if (hold) process.blocks().add(block_name(*name), context->handle, hold->commit(kind, size));
   return result;
 }
@@ -41,7 +40,7 @@ constexpr auto allocate = [](Process& process, auto& real, CUdeviceptr* address,
 
 constexpr auto allocate_pitched = [](Process& process, auto& real, CUdeviceptr* address, std::size_t* pitch,
                                      std::size_t width, std::size_t height, unsigned element) {
-  Size size = memory::pitched_size(width, height);
+  Size size = ledger::pitched_size(width, height);
   return allocating(process, pitch != nullptr ? address : nullptr, Kind::plain, size, [&] {
     const CUresult result = real(address, pitch, width, height, element);
     if (result == CUDA_SUCCESS && pitch != nullptr) size = *pitch * height;
@@ -56,21 +55,21 @@ constexpr auto allocate_managed = [](Process& process, auto& real, CUdeviceptr* 
 
 constexpr auto create_array = [](Process& process, auto& real, CUarray* array, const CUDA_ARRAY_DESCRIPTOR* shape) {
   if (shape == nullptr) return real(array, shape);
-  const Size size = memory::array_size({shape->Width, shape->Height, 0, shape->Format, shape->NumChannels, 0});
+  const Size size = ledger::array_size({shape->Width, shape->Height, 0, shape->Format, shape->NumChannels, 0});
   return allocating(process, array, Kind::arrays, size, [&] { return real(array, shape); });
 };
 
 constexpr auto create_array_3d = [](Process& process, auto& real, auto* array, const CUDA_ARRAY3D_DESCRIPTOR* shape,
                                     auto... levels) {
   if (shape == nullptr) return real(array, shape, levels...);
-  const Size size = memory::array_size(*shape, levels...);
+  const Size size = ledger::array_size(*shape, levels...);
   return allocating(process, array, Kind::arrays, size, [&] { return real(array, shape, levels...); });
 };
 
 // The stream-ordered free takes plain blocks too.
 constexpr auto free_block = [](Process& process, auto& real, auto name, auto... stream) -> CUresult {
   if constexpr (std::is_same_v<decltype(name), CUdeviceptr> && sizeof...(stream) == 0) {
-    if (memory::must_postpone_frees() && process.blocks().postpone_free(name)) return CUDA_SUCCESS;
+    if (evict::must_postpone_frees() && process.blocks().postpone_free(name)) return CUDA_SUCCESS;
   }
   const auto call = [&] { return real(name, stream...); };
   return process.blocks().free(block_name(name), std::cref(call));
@@ -79,10 +78,10 @@ constexpr auto free_block = [](Process& process, auto& real, auto name, auto... 
 constexpr auto create_handle = [](Process& process, auto& real, CUmemGenericAllocationHandle* handle, std::size_t size,
                                   const CUmemAllocationProp* properties, unsigned long long flags) {
   const auto call = [&] { return real(handle, size, properties, flags); };
-  memory::Manager* manager =
-      handle != nullptr && properties != nullptr ? manager_of(process, device_at(properties->location)) : nullptr;
-  if (manager == nullptr) return call();
-  auto [result, hold] = manager->allocate(size, std::cref(call));
+  allocate::Allocator* allocator =
+      handle != nullptr && properties != nullptr ? allocator_of(process, device_at(properties->location)) : nullptr;
+  if (allocator == nullptr) return call();
+  auto [result, hold] = allocator->allocate(size, std::cref(call));
   if (hold) process.blocks().add_handle(*handle, hold->commit(Kind::mapped, size));
   return result;
 };
@@ -105,15 +104,15 @@ constexpr auto map_handle = [](Process& process, auto& real, CUdeviceptr address
 };
 
 constexpr auto unmap_range = [](Process& process, auto& real, CUdeviceptr address, std::size_t size) {
-  memory::must_postpone_frees();  // an unmap does not wait, but it is a step in emptying a cache
+  evict::must_postpone_frees();  // an unmap does not wait, but it is a step in emptying a cache
   return process.blocks().unmap(address, size, [&] { return real(address, size); });
 };
 
 constexpr auto set_context_limit = [](Process& process, auto& real, CUlimit which, std::size_t value) {
   const std::optional<contexts::Context> context = process.contexts().current();
-  memory::Manager* manager = context ? manager_of(process, context->device) : nullptr;
+  allocate::Allocator* allocator = context ? allocator_of(process, context->device) : nullptr;
   const auto call = [&] { return real(which, value); };
-  return manager != nullptr ? manager->set_context_limit(which, value, std::cref(call)) : call();
+  return allocator != nullptr ? allocator->set_context_limit(which, value, std::cref(call)) : call();
 };
 
 }  // namespace cugate::hooks

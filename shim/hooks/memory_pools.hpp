@@ -13,19 +13,19 @@ inline std::optional<CUdevice> device_of(Process& process, CUstream stream) {
 
 template <class Call>
 CUresult adding_allocation_node(Process& process, std::optional<CUdevice> device, Size size, const Call& call) {
-  memory::Manager* manager = manager_of(process, device);
-  if (manager == nullptr) return call();
+  allocate::Allocator* allocator = allocator_of(process, device);
+  if (allocator == nullptr) return call();
   process.blocks().note_graph_allocation();
-  return manager->allocate_in_graph(size, std::cref(call));
+  return allocator->allocate_in_graph(size, std::cref(call));
 }
 
 template <class Call>
-CUresult allocating_in_order(Process& process, std::optional<CUdevice> device, const memory::PoolRequest& request,
+CUresult allocating_in_order(Process& process, std::optional<CUdevice> device, const allocate::PoolRequest& request,
                              const Call& call) {
   if (request.address == nullptr) return call();
   if (process.captures().captures(request.stream)) return adding_allocation_node(process, device, request.size, call);
-  memory::Manager* manager = manager_of(process, device);
-  return manager != nullptr ? manager->allocate_from_pool(request, std::cref(call)) : call();
+  allocate::Allocator* allocator = allocator_of(process, device);
+  return allocator != nullptr ? allocator->allocate_from_pool(request, std::cref(call)) : call();
 }
 
 template <Flavour F>
@@ -38,12 +38,12 @@ constexpr auto allocate_async =
 
 // A managed pool's blocks count as cuMemAllocManaged's do, wherever their pages are. They outlive the stream's context.
 template <class Call>
-CUresult allocating_from_managed_pool(Process& process, const memory::PoolRequest& request, const Call& call) {
+CUresult allocating_from_managed_pool(Process& process, const allocate::PoolRequest& request, const Call& call) {
   const std::optional<CUdevice> device = request.address != nullptr ? device_of(process, request.stream) : std::nullopt;
   if (process.captures().captures(request.stream)) return adding_allocation_node(process, device, request.size, call);
-  memory::Manager* manager = manager_of(process, device);
-  if (manager == nullptr || request.size == 0) return call();
-  auto [result, hold] = manager->allocate_lazily(request.size, std::cref(call));
+  allocate::Allocator* allocator = allocator_of(process, device);
+  if (allocator == nullptr || request.size == 0) return call();
+  auto [result, hold] = allocator->allocate_lazily(request.size, std::cref(call));
   if (hold) process.blocks().add(*request.address, nullptr, hold->commit(Kind::managed, request.size));
   return result;
 }
@@ -51,7 +51,7 @@ CUresult allocating_from_managed_pool(Process& process, const memory::PoolReques
 template <Flavour F>
 constexpr auto allocate_from_pool =
     [](Process& process, auto& real, CUdeviceptr* address, std::size_t size, CUmemoryPool pool, CUstream stream) {
-      const memory::PoolRequest request{pool, explicit_stream(stream, F), address, size};
+      const allocate::PoolRequest request{pool, explicit_stream(stream, F), address, size};
       const auto call = [&] { return real(address, size, pool, stream); };
       const std::optional<CUdevice> device = process.blocks().device_of(pool);
       if (!device && process.blocks().is_managed(pool)) return allocating_from_managed_pool(process, request, call);
@@ -114,8 +114,8 @@ constexpr auto with_graph_memory = [](Process& process, auto& real, CUgraphExec 
   const auto call = [&] { return Handler(process, real, exec, stream); };
   const CUstream target = explicit_stream(stream, F);
   if (!process.blocks().graphs_allocate() || process.captures().captures(target)) return call();
-  memory::Manager* manager = manager_of(process, device_of(process, target));
-  return manager != nullptr ? manager->run_graph(exec, target, std::cref(call)) : call();
+  allocate::Allocator* allocator = allocator_of(process, device_of(process, target));
+  return allocator != nullptr ? allocator->run_graph(exec, target, std::cref(call)) : call();
 };
 
 constexpr auto forward = [](Process&, auto& real, auto... arguments) { return real(arguments...); };

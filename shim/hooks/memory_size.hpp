@@ -10,7 +10,7 @@ namespace cugate::hooks {
 constexpr auto get_memory_info = [](Process& process, auto& real, std::size_t* free, std::size_t* total) {
   process::Gpu* gpu = process.gpu_of(CU_STREAM_LEGACY);
   if (gpu == nullptr) return real(free, total);
-  const auto read = [&]() -> std::optional<memory::Usage> {
+  const auto read = [&]() -> std::optional<Usage> {
     std::size_t real_free = 0, real_total = 0;
     if (real(free, total) != CUDA_SUCCESS) return std::nullopt;
     if (free != nullptr && total != nullptr) {
@@ -18,9 +18,9 @@ constexpr auto get_memory_info = [](Process& process, auto& real, std::size_t* f
     } else if (real.function(&real_free, &real_total) != CUDA_SUCCESS) {
       return std::nullopt;
     }
-    return memory::Usage{memory::excess(real_total, real_free), real_total};
+    return Usage{excess(real_total, real_free), real_total};
   };
-  if (const std::optional<memory::Usage> shown = gpu->memory().shown(std::cref(read))) {
+  if (const std::optional<Usage> shown = gpu->memory().shown(std::cref(read))) {
     if (free != nullptr) *free = shown->free();
     if (total != nullptr) *total = shown->capacity;
   }
@@ -31,7 +31,7 @@ constexpr auto get_memory_info = [](Process& process, auto& real, std::size_t* f
 constexpr auto get_total_memory = [](Process& process, auto& real, std::size_t* total, CUdevice device) {
   const CUresult result = real(total, device);
   if (result != CUDA_SUCCESS || total == nullptr) return result;
-  *total = memory::shown({0, *total}, memory::limit_of(process.settings()->process, *total), 0).capacity;
+  *total = ledger::shown({0, *total}, allocate::limit_of(process.settings()->process, *total), 0).capacity;
   return result;
 };
 

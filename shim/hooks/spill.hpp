@@ -3,14 +3,14 @@
 
 #include "shim/driver/later_calls.hpp"
 #include "shim/hooks/memory_pools.hpp"
-#include "shim/memory/spill/spill.hpp"
+#include "shim/spill/spill.hpp"
 
 namespace cugate::hooks {
 
-using memory::spill::Answer;
-using memory::spill::GpuSpill;
-using memory::spill::Handles;
-using memory::spill::Spill;
+using spill::Answer;
+using spill::GpuSpill;
+using spill::Handles;
+using spill::Spill;
 
 template <const auto& Handler, class Call, class... Arguments>
 [[gnu::noinline]] CUresult between_moves(Process& process, Call& real, Arguments... arguments) {
@@ -58,7 +58,7 @@ inline GpuSpill* on(Spill& spill, Process& process, std::optional<CUdevice> devi
 }
 
 inline Answer allocate_block(Spill& spill, Process& process, CUdeviceptr* address, Size size) {
-  if (address == nullptr || size < memory::spill::smallest_block) return std::nullopt;
+  if (address == nullptr || size < spill::smallest_block) return std::nullopt;
   const std::optional<contexts::Context> context = process.contexts().current();
   GpuSpill* gpu = context ? on(spill, process, context->device) : nullptr;
   return gpu != nullptr ? gpu->plain().allocate(address, size, context->handle) : std::nullopt;
@@ -71,14 +71,14 @@ constexpr auto allocate = [](Spill& spill, Process& process, auto&, CUdeviceptr*
 constexpr auto allocate_pitched = [](Spill& spill, Process& process, auto&, CUdeviceptr* address, std::size_t* pitch,
                                      std::size_t width, std::size_t height, unsigned element) -> Answer {
   if (pitch == nullptr || (element != 4 && element != 8 && element != 16)) return std::nullopt;
-  const Answer answer = allocate_block(spill, process, address, memory::pitched_size(width, height));
-  if (answer == CUDA_SUCCESS) *pitch = memory::pitched_size(width, 1);
+  const Answer answer = allocate_block(spill, process, address, ledger::pitched_size(width, height));
+  if (answer == CUDA_SUCCESS) *pitch = ledger::pitched_size(width, 1);
   return answer;
 };
 
 constexpr auto free_block = [](Spill& spill, Process&, auto&, CUdeviceptr address) {
   // A free in a stream's order does not wait.
-  return spill.free(address, memory::must_postpone_frees() ? std::optional(CU_STREAM_LEGACY) : std::nullopt);
+  return spill.free(address, evict::must_postpone_frees() ? std::optional(CU_STREAM_LEGACY) : std::nullopt);
 };
 
 // A capture gets the driver's answer: only a graph's own memory can be freed in one.
@@ -88,9 +88,9 @@ constexpr auto free_async = [](Spill& spill, Process& process, auto&, CUdevicept
   return process.captures().captures(target) ? std::nullopt : spill.free(address, target);
 };
 
-inline Answer allocate_in_order(Spill& spill, Process& process, const memory::PoolRequest& request) {
+inline Answer allocate_in_order(Spill& spill, Process& process, const allocate::PoolRequest& request) {
   const auto& [pool, stream, address, size] = request;
-  if (address == nullptr || size < memory::spill::smallest_block || process.captures().captures(stream)) return {};
+  if (address == nullptr || size < spill::smallest_block || process.captures().captures(stream)) return {};
   GpuSpill* gpu = on(spill, process, pool != nullptr ? process.blocks().device_of(pool) : device_of(process, stream));
   return gpu != nullptr ? gpu->arenas().allocate(address, size, pool, stream) : std::nullopt;
 }
@@ -119,7 +119,7 @@ constexpr auto create_pool = [](Spill& spill, Process& process, auto& real, CUme
   return result;
 };
 
-inline memory::spill::Arenas* arenas_of(Spill& spill, Process& process, CUmemoryPool pool) {
+inline spill::Arenas* arenas_of(Spill& spill, Process& process, CUmemoryPool pool) {
   GpuSpill* gpu = spill.on(process.blocks().device_of(pool).value_or(-1));
   return gpu != nullptr ? &gpu->arenas() : nullptr;
 }
@@ -161,10 +161,10 @@ constexpr auto set_pool_access = [](Spill& spill, Process& process, auto& real, 
 constexpr auto create_handle = [](Spill& spill, Process& process, auto&, CUmemGenericAllocationHandle* handle,
                                   std::size_t size, const CUmemAllocationProp* properties,
                                   unsigned long long flags) -> Answer {
-  if (handle == nullptr || properties == nullptr || flags != 0 || size == 0 || size % memory::page != 0) return {};
+  if (handle == nullptr || properties == nullptr || flags != 0 || size == 0 || size % page != 0) return {};
   GpuSpill* gpu = Handles::can_move(*properties) ? on(spill, process, properties->location.id) : nullptr;
   if (gpu == nullptr) return std::nullopt;
-  return spill.handles().create(handle, size, *properties, gpu->store(), gpu->supply());
+  return spill.handles().create(handle, size, *properties, gpu->store(), gpu->spillable());
 };
 
 constexpr auto release_handle = [](Spill& spill, Process&, auto&, CUmemGenericAllocationHandle handle) {

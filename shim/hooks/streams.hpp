@@ -47,7 +47,7 @@ template <Flavour F>
 constexpr auto begin_capture = [](Process& process, auto& real, CUstream stream, auto... rest) {
   const CUstream origin = explicit_stream(stream, F);
   process.captures().beginning(origin, process.contexts().of_stream(origin).value_or(contexts::Context{}).handle);
-  memory::await_evictions();
+  evict::await_evictions();
   const CUresult result = real(stream, rest...);
   if (result != CUDA_SUCCESS) process.captures().not_begun(origin);
   if (result == CUDA_SUCCESS) process.live_graphs().capture_began(origin, graph_among(rest...));

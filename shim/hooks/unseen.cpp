@@ -5,9 +5,9 @@
 #include <string>
 
 #include "shim/base/message.hpp"
-#include "shim/memory/spill/spill.hpp"
 #include "shim/process/lifetime.hpp"
 #include "shim/process/process.hpp"
+#include "shim/spill/spill.hpp"
 
 namespace cugate::hooks {
 namespace {
@@ -50,7 +50,7 @@ void apply_unseen() {
   if (process == nullptr || !(state || allowed[index_of(Unseen::work)].load())) return;
   process->live_graphs().lose_track();
   // In this order, since memory cannot return while a capture may be open.
-  if (memory::spill::Spill* spill = process->spill()) spill->stop_moving();
+  if (spill::Spill* spill = process->spill()) spill->stop_moving();
   if (state) process->captures().lose_track();
 }
 

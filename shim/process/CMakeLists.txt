@@ -1,1 +1,1 @@
-cugate_folder(process cugate_gate cugate_graphs cugate_memory cugate_spill cugate_streams cugate_trace)
+cugate_folder(process cugate_gate cugate_graphs cugate_spill cugate_streams cugate_trace)

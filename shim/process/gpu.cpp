@@ -3,8 +3,8 @@
 #include <utility>
 
 #include "shim/base/message.hpp"
-#include "shim/memory/spill/spill.hpp"
 #include "shim/process/board_rules.hpp"
+#include "shim/spill/spill.hpp"
 
 namespace cugate::process {
 
@@ -49,7 +49,7 @@ void Gpu::describe_process(board::Tenancy& tenancy, const config::Settings& sett
   gate::write_demand(tenancy.demand, settings.process, common_.process_key);
 }
 
-void Gpu::start(memory::spill::Spill* spill) {
+void Gpu::start(spill::Spill* spill) {
   try {
     gate_.configure(settings()->process);
     gate_.start();

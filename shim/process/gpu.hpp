@@ -1,12 +1,12 @@
 // Everything that a process has for one GPU. Never destroyed once started.
 #pragma once
 
+#include "shim/allocate/allocator.hpp"
 #include "shim/driver/cuda.hpp"
-#include "shim/memory/manager.hpp"
 #include "shim/process/live_settings.hpp"
 #include "shim/process/sampler.hpp"
 
-namespace cugate::memory::spill {
+namespace cugate::spill {
 class Spill;
 }
 
@@ -21,8 +21,8 @@ struct Common {
   std::filesystem::path board_dir;
   std::uint64_t process_key;
   const contexts::LiveGraphs& live_graphs;
-  memory::LaunchHold& launch_hold;
-  memory::Blocks& blocks;
+  evict::LaunchHold& launch_hold;
+  ledger::AllocationTable& blocks;
   mutable std::atomic<bool> told_of_other_layout{false};
 };
 
@@ -32,12 +32,12 @@ class Gpu {
   Gpu(CUdevice ordinal, const Common& common, SharedSettings settings);
 
   // Starts its threads. `spill` may be null. Throws, and has then left the board.
-  void start(memory::spill::Spill* spill);
+  void start(spill::Spill* spill);
   void configure(const SharedSettings& settings);
   void finish();
 
   const driver::Device& device() const { return device_; }
-  memory::Manager& memory() { return memory_; }
+  allocate::Allocator& memory() { return memory_; }
   gate::Gate& gate() { return gate_; }
   board::OwnSlot& own_slot() const { return member_.own_slot(); }
   Sampler& sampler() { return sampler_; }
@@ -55,7 +55,7 @@ class Gpu {
   SharedSettings settings_;
   board::Member member_;
   gate::Gate gate_;
-  memory::Manager memory_;
+  allocate::Allocator memory_;
   Sampler sampler_;
 };
 

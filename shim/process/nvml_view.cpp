@@ -8,8 +8,6 @@
 namespace cugate::process {
 namespace {
 
-using memory::Size;
-
 // Read once and leaked. Racing threads may each read it, since a lock would not survive a fork. Null after a failure,
 // which is reported once: a disk that hangs must not hold up every call.
 const config::Settings* settings_before_start() {
@@ -32,35 +30,35 @@ bool is_monitor() {
 }
 
 // The view of a process that is not on the GPU's board yet.
-std::optional<memory::Usage> from_outside(const std::string& uuid, Size capacity,
-                                          const config::ProcessSettings& settings, const memory::ReadUsage& read) {
-  const Size limit = memory::limit_of(settings, capacity);
+std::optional<Usage> from_outside(const std::string& uuid, Size capacity, const config::ProcessSettings& settings,
+                                  const allocate::ReadUsage& read) {
+  const Size limit = allocate::limit_of(settings, capacity);
   std::optional<board::Board> board;
   try {
     board.emplace(board::board_path(board::directory(), uuid), board::Board::Mode::look);
   } catch (const board::Error&) {
     // Nobody has used the GPU under cugate.
-    const std::optional<memory::Usage> real = read();
-    return real ? std::optional(memory::shown(*real, limit, 0)) : std::nullopt;
+    const std::optional<Usage> real = read();
+    return real ? std::optional(ledger::shown(*real, limit, 0)) : std::nullopt;
   }
   board->reap(base::now() - 2 * gate::tick);
-  const memory::Readings::Reader reader{.board = *board,
+  const ledger::Readings::Reader reader{.board = *board,
                                         .priority = settings.priority,
                                         .limit = limit,
                                         .patience = std::chrono::ceil<base::Duration>(settings.oom_wait),
                                         .spills = settings.spills(),
                                         .may_ask = !is_monitor()};
-  return memory::Readings::of(uuid).take(reader, [&]() -> std::optional<memory::Readings::Figures> {
-    const std::optional<memory::Usage> real = read();
+  return ledger::Readings::of(uuid).take(reader, [&]() -> std::optional<ledger::Readings::Figures> {
+    const std::optional<Usage> real = read();
     if (!real) return std::nullopt;
-    const Size group = memory::read_group(*board, settings.group.empty() ? 0 : board::hash(settings.group)).used;
-    return memory::Readings::Figures{.gpu = *real, .group_used = group};
+    const Size group = ledger::read_group(*board, settings.group.empty() ? 0 : board::hash(settings.group)).used;
+    return ledger::Readings::Figures{.gpu = *real, .group_used = group};
   });
 }
 
 }  // namespace
 
-std::optional<memory::Usage> nvml_view(const driver::NvmlGpu& gpu, Size total, const ReadFree& read) {
+std::optional<Usage> nvml_view(const driver::NvmlGpu& gpu, Size total, const ReadFree& read) {
   Process* process = running();
   const SharedSettings live = process != nullptr ? process->settings() : nullptr;
   const config::Settings* settings = live ? live.get() : settings_before_start();
@@ -72,14 +70,13 @@ std::optional<memory::Usage> nvml_view(const driver::NvmlGpu& gpu, Size total, c
 
   const Size capacity =
       joined != nullptr ? joined->device().capacity : gpu.memory().value_or(driver::NvmlGpu::Memory{0, total}).capacity;
-  std::optional<memory::Usage> real;
+  std::optional<Usage> real;
   const auto read_usage = [&] {
     const std::optional<Size> free = read();
-    return real = free ? std::optional(memory::Usage{memory::excess(capacity, *free), capacity}) : std::nullopt;
+    return real = free ? std::optional(Usage{excess(capacity, *free), capacity}) : std::nullopt;
   };
-  const std::optional<memory::Usage> view = joined != nullptr
-                                                ? joined->memory().shown(read_usage)
-                                                : from_outside(uuid, capacity, settings->process, read_usage);
+  const std::optional<Usage> view = joined != nullptr ? joined->memory().shown(read_usage)
+                                                      : from_outside(uuid, capacity, settings->process, read_usage);
   return view && real && (view->capacity != capacity || view->used != real->used) ? view : std::nullopt;
 }
 

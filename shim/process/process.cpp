@@ -8,10 +8,10 @@
 
 #include "shim/base/futex.hpp"
 #include "shim/base/thread.hpp"
-#include "shim/memory/registry.hpp"
-#include "shim/memory/spill/spill.hpp"
-#include "shim/memory/unasked.hpp"
+#include "shim/evict/registry.hpp"
+#include "shim/ledger/background_nvml.hpp"
 #include "shim/process/lifetime.hpp"
+#include "shim/spill/spill.hpp"
 
 namespace cugate::process {
 namespace {
@@ -41,7 +41,7 @@ Process::Process()
 void Process::start() {
   channel_groups_.watch();
   priorities_.configure(settings_.get());
-  if (settings_.get()->process.spills()) spill_ = std::make_unique<memory::spill::Spill>(contexts_, captures_, log_);
+  if (settings_.get()->process.spills()) spill_ = std::make_unique<spill::Spill>(contexts_, captures_, log_);
   if (spill_) launch_hold_.divert_always();
   log_attach();
   if (settings_.get()->process.trace) tracer_.start();
@@ -49,7 +49,7 @@ void Process::start() {
   base::start_thread("cugate-config", [this] { follow_config(); });
   base::start_thread("cugate-exit", [this] { await_exit(); });
   base::start_thread("cugate-keeper", [this] { keep_house(); });
-  memory::load_plugins(settings()->process.evict_plugins, log_);
+  evict::load_plugins(settings()->process.evict_plugins, log_);
 }
 
 SharedSettings Process::settings() {
@@ -149,8 +149,8 @@ void Process::forget_stream(CUstream stream) {
 void Process::keep_house() {
   for (unsigned round = 1;; ++round) {
     if (log_.pending()) log_wanted_.set();
-    base::sleep(memory::Manager::glance_interval());
-    each_gpu([](Gpu& gpu) { gpu.memory().glance(); });
+    base::sleep(allocate::Allocator::check_interval());
+    each_gpu([](Gpu& gpu) { gpu.memory().periodic_check(); });
     const std::lock_guard lock(mutex_);
     if (finished_) continue;
     take_up_overrides();
@@ -201,7 +201,7 @@ void Process::apply_settings() {
 void Process::finish() noexcept {
   exit_begun_.set();
   if (!summed_up_.wait_for(exit_patience)) each_gpu([](Gpu& gpu) { gpu.gate().leave(); });
-  memory::Unasked::close();
+  ledger::BackgroundNvmlCall::close();
   contexts_.close();
   last_log_wanted_ = true;
   log_wanted_.set();

@@ -5,7 +5,7 @@
 #include "shim/contexts/captures.hpp"
 #include "shim/gate/launch.hpp"
 #include "shim/graphs/graphs.hpp"
-#include "shim/memory/blocks.hpp"
+#include "shim/ledger/allocation_table.hpp"
 #include "shim/process/gpu.hpp"
 #include "shim/streams/priorities.hpp"
 #include "shim/trace/tracer.hpp"
@@ -32,11 +32,11 @@ class Process {
   streams::Priorities& priorities() { return priorities_; }
   graphs::Graphs& graphs() { return graphs_; }
   trace::Tracer& tracer() { return tracer_; }
-  memory::Blocks& blocks() { return blocks_; }
+  ledger::AllocationTable& blocks() { return blocks_; }
   contexts::LiveGraphs& live_graphs() { return live_graphs_; }
-  memory::LaunchHold& launch_hold() { return launch_hold_; }
+  evict::LaunchHold& launch_hold() { return launch_hold_; }
   // Null unless `evict` lists it.
-  memory::spill::Spill* spill() { return spill_.get(); }
+  spill::Spill* spill() { return spill_.get(); }
   SharedSettings settings();
 
   // Joins the device's board on first use. Null if there is no such device, or the join failed. Throws Unmanaged.
@@ -104,10 +104,10 @@ class Process {
   streams::Priorities priorities_{log_};
   graphs::Graphs graphs_{log_};
   trace::Tracer tracer_{log_};
-  memory::Blocks blocks_;
+  ledger::AllocationTable blocks_;
   contexts::LiveGraphs live_graphs_;
-  memory::LaunchHold launch_hold_;
-  std::unique_ptr<memory::spill::Spill> spill_;
+  evict::LaunchHold launch_hold_;
+  std::unique_ptr<spill::Spill> spill_;
   const Common common_;
   std::array<Device, most_devices> devices_;
   bool finished_ = false;

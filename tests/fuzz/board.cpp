@@ -2,7 +2,7 @@
 #include <cstring>
 
 #include "shim/gate/policy/arbiter.hpp"
-#include "shim/memory/peers.hpp"
+#include "shim/ledger/peers.hpp"
 #include "tests/fuzz/fuzz.hpp"
 #include "tools/cugate/live/cells.hpp"
 #include "tools/cugate/live/exposition.hpp"
@@ -67,8 +67,8 @@ void damage(board::Layout& layout, std::string_view input) {
 }
 
 void ask_memory_policy(const board::OwnSlot& own_slot) {
-  using namespace memory;
-  const auto [me, others] = read_company(own_slot);
+  using namespace ledger;
+  const auto [me, others] = snapshot_peers(own_slot);
   const Usage gpu{own_slot.header().memory.used, 1ULL << 33};
   could_free(donors(others, me), page);
   is_beyond_reach(others, me.wanted, gpu);

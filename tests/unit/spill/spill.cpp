@@ -5,13 +5,14 @@
 #include <random>
 #include <utility>
 
-#include "shim/memory/spill/host_memory.hpp"
-#include "shim/memory/spill/policy.hpp"
-#include "shim/memory/spill/ranges.hpp"
+#include "shim/spill/host_memory.hpp"
+#include "shim/spill/policy.hpp"
+#include "shim/spill/ranges.hpp"
 #include "tests/unit/catch.hpp"
 
-using namespace cugate::memory;
-using namespace cugate::memory::spill;
+using namespace cugate;
+using namespace cugate::ledger;
+using namespace cugate::spill;
 using namespace std::chrono_literals;
 
 namespace {

@@ -1,0 +1,1 @@
+cugate_folder(admission cugate_gate cugate_ledger)

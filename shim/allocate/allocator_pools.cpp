@@ -1,0 +1,109 @@
+// The Allocator's part for stream-ordered pools and graphs, which take memory in steps of the driver's choosing.
+#include <thread>
+
+#include "shim/allocate/allocator.hpp"
+#include "shim/driver/guards.hpp"
+
+namespace cugate::allocate {
+namespace {
+
+// How far past the limit the last such step may end.
+Size leeway(Size limit) { return limit / 200; }
+
+}  // namespace
+
+// After a pool or the graphs' memory has grown.
+bool Allocator::keeps_limit(Size wanted) {
+  const Size limit = ledger_.limit();
+  const auto fits = [&] { return limit == 0 || ledger_.group_used() <= limit + leeway(limit); };
+  if (fits()) return true;
+  probe_.measure();
+  if (fits()) return true;
+  rescue_.log(wanted, "limit", {});
+  return false;
+}
+
+// A pool's spare may be in pieces, or wait for a stream, and then the pool grows by the whole request. So under a limit
+// only the leeway's worth of it is relied on, and the rest is given back first where that makes the difference.
+Size Allocator::most_growth(const PoolRequest& request) {
+  const Size limit = ledger_.limit();
+  if (limit == 0)
+    return ledger::may_have_claims(site_.own_slot()) ? excess(request.size, ledger::Pools::spare(request.pool))
+                                                     : request.size;
+  Size growth = 0;
+  const auto trimming_would_help = [&] {
+    const Size spare = ledger::Pools::spare(request.pool);
+    growth = excess(request.size, std::min(spare, leeway(limit)));
+    const Size room = excess(limit, ledger_.group_used());
+    return growth > room && request.size <= room + spare && !site_.captures.any();
+  };
+  if (!trimming_would_help()) return growth;
+  pools_.trim();
+  if (!trimming_would_help()) return growth;
+  await_stream(request.stream);
+  pools_.trim();
+  trimming_would_help();
+  return growth;
+}
+
+// The stream may be waiting for something that this thread has yet to do.
+void Allocator::await_stream(CUstream stream) const {
+  using namespace std::chrono_literals;
+  const driver::RelaxedCapture relaxed;
+  const Time deadline = base::now() + std::max<Duration>(patience(), 1s);
+  while (driver::cuda().cuStreamQuery(stream) == CUDA_ERROR_NOT_READY) {
+    if (base::now() >= deadline) return;
+    std::this_thread::sleep_for(100us);
+  }
+  driver::cuda().cuStreamSynchronize(stream);  // only after this must a trim count the stream's frees
+}
+
+CUresult Allocator::allocate_from_pool(PoolRequest request, const Attempt& attempt) {
+  if (request.pool == nullptr) request.pool = pools_.current();
+  if (request.pool == nullptr) return attempt();
+  if (ledger_.limit() != 0) pools_.update(request.pool);
+  const Size size = most_growth(request);
+  const Size before = ledger_.used();
+  const auto grow = [&] {
+    const CUresult result = attempt();
+    if (result == CUDA_SUCCESS) pools_.update(request.pool);
+    return result;
+  };
+  const CUresult result = take(size, std::cref(grow)).result;
+  // What the pool had already is the program's to use, even where a refused step has left it past the limit.
+  if (result != CUDA_SUCCESS || (size == 0 && ledger_.used() <= before)) return result;
+  check_threshold(0);
+  if (keeps_limit(request.size)) return result;
+  const driver::RelaxedCapture relaxed;
+  driver::cuda().cuMemFreeAsync(std::exchange(*request.address, 0), request.stream);
+  release_caches();
+  return CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+CUresult Allocator::allocate_in_graph(Size size, const Attempt& attempt) {
+  const CUresult result = allocate_lazily(excess(size, pools_.graph_reserved()), attempt).result;
+  if (result == CUDA_SUCCESS) pools_.note_graph_allocation(size);
+  return result;
+}
+
+CUresult Allocator::run_graph(CUgraphExec exec, CUstream stream, const Attempt& attempt) {
+  const auto rescued = [&](const Attempt& call) {
+    const CUresult result = call();
+    return result == CUDA_ERROR_OUT_OF_MEMORY ? rescue_.run(pools_.graph_allocation(), patience(), call) : result;
+  };
+  if (ledger_.limit() == 0) return rescued(attempt);
+  // A launch cannot be taken back, so an upload shows first what it will take.
+  const Size before = pools_.graph_reserved();
+  if (rescued([&] { return driver::cuda().cuGraphUpload(exec, stream); }) == CUDA_ERROR_OUT_OF_MEMORY)
+    return CUDA_ERROR_OUT_OF_MEMORY;
+  if (const Size grown = excess(pools_.graph_reserved(), before); grown != 0) {
+    pools_.refresh();
+    if (!keeps_limit(grown)) {
+      release_caches();
+      return CUDA_ERROR_OUT_OF_MEMORY;
+    }
+  }
+  return attempt();
+}
+
+}  // namespace cugate::allocate

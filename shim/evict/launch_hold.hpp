@@ -1,0 +1,83 @@
+// Keeps a process's kernels from starting, on all its GPUs, while an evictor frees memory. Thread-safe.
+//
+// Freeing waits for every unfinished kernel, and a framework frees under its allocator's lock. If a kernel waits for
+// the host, and the host for that lock, the program hangs. So an evictor first brings the process to a quiescence.
+//
+// A launch that is held may own the GIL, or be what a running kernel waits for. So it waits only for a bounded time,
+// and then breaks the quiescence and goes on. The evictor asks before each step whether the quiescence still holds.
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <functional>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "shim/gate/gate.hpp"
+#include "shim/ledger/units.hpp"
+
+namespace cugate::evict {
+
+class Quiescence;
+
+class LaunchHold {
+ public:
+  // The gate of a GPU that the process has joined. It outlives this.
+  void add(gate::Gate& gate);
+
+  // The one test that each launch makes. Where it is true, the launch must pass().
+  bool diverts() const noexcept { return diversions_.load() != 0; }
+  // For a process whose launches take the slower path in any case, so that one test serves for both.
+  void divert_always() noexcept { diversions_ |= always; }
+  // Waits until every quiescence has ended or is broken. An evictor's own launches do not wait.
+  void pass();
+
+  // How long the process has had no kernel on any of its GPUs.
+  base::Duration idle_for() const;
+
+ private:
+  friend Quiescence;
+
+  static constexpr int always = 1, one_quiescence = 2;  // parts of `diversions_`
+
+  std::vector<gate::Gate*> gates() const;
+  // Whether no kernel is unfinished, and no launch is at a gate or past it.
+  bool is_quiet() const;
+
+  // seq_cst: a quiescence raises this and then looks for launches.
+  std::atomic<int> diversions_{0};
+  mutable std::mutex mutex_;  // for all below, and each quiescence's terms; no other lock is taken under it
+  std::condition_variable changed_;
+  std::vector<gate::Gate*> gates_;
+  std::vector<Quiescence*> quiescences_;
+};
+
+// Used by one thread, which must be in relaxed capture mode.
+class Quiescence {
+ public:
+  // Holds new launches, and waits for the kernels under way, which run even if the process is paused. The wait ends
+  // early when `give_up` says so, or when a launch has been held for `patience`.
+  Quiescence(LaunchHold& hold, base::Duration patience, const std::function<bool()>& give_up);
+  Quiescence(const Quiescence&) = delete;
+  ~Quiescence();
+
+  // Whether no kernel is unfinished and none has started since. If so, launches wait a moment longer for the next step.
+  bool holds();
+
+ private:
+  friend LaunchHold;
+
+  void drain(const std::function<bool()>& give_up);
+  bool is_broken() const;
+  void give_way();
+
+  LaunchHold& hold_;
+  // The terms. A held launch goes on `patience_` after the later of these two times.
+  std::optional<base::Time> first_held_at_;
+  base::Time last_step_at_{};
+  base::Duration patience_;
+  bool broken_ = false;
+};
+
+}  // namespace cugate::evict

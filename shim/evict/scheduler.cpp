@@ -1,0 +1,122 @@
+#include "shim/evict/scheduler.hpp"
+
+#include "shim/base/thread.hpp"
+
+namespace cugate::evict {
+namespace {
+
+using namespace std::chrono_literals;
+using board::Reason;
+using config::Evictor;
+
+// What the program does not notice the loss of.
+EvictorSet caches() { return only(Evictor::pools) | only(Evictor::frameworks); }
+
+// Programs without cugate are company too, once they hold more than a context could.
+bool is_alone(const board::OwnSlot& own_slot) {
+  const ledger::PeerSnapshot snapshot = ledger::snapshot_peers(own_slot);
+  const board::GpuMemory& gpu = own_slot.header().memory;
+  return snapshot.others.empty() && excess(gpu.used, snapshot.me.used) < gpu.capacity / 10;
+}
+
+}  // namespace
+
+void Scheduler::step(const SharedSettings& settings, std::optional<Usage> gpu) {
+  const EvictorSet usable = list_.usable(settings->process);
+  // By the list, and not by what is usable, which can change before the next step.
+  const board::Reach own = settings->process.evict.empty() ? board::Reach::nothing : board::Reach::own;
+  site_.own_slot().mine().memory.reach = (usable & only(Evictor::command)).any() ? board::Reach::any : own;
+  if (running_.load()) return;
+  for (const Reason reason : {Reason::oom, Reason::manual, Reason::newcomer, Reason::threshold}) {
+    if (answer(reason, settings, usable)) return;
+  }
+  if (gpu) catch_up(settings, usable, *gpu);
+  if (!running_.load()) evict_if_idle(settings, usable);
+}
+
+bool Scheduler::answer(Reason reason, const SharedSettings& settings, EvictorSet usable) {
+  board::Request& request = site_.own_slot().mine().requests[static_cast<std::size_t>(reason)];
+  const std::uint32_t serial = request.asked.load();
+  if (serial == request.answered.load()) return false;
+  Order order{.reason = board::reason_names[static_cast<std::size_t>(reason)],
+              .wanted = request.wanted,
+              .everything = reason == Reason::manual || reason == Reason::newcomer,
+              .allowed = usable,
+              .urgent = reason == Reason::manual || reason == Reason::oom};
+  if (reason == Reason::newcomer) order.allowed = if_idle_for(idle_after, usable & caches());
+  if (reason == Reason::threshold) {
+    order.allowed = allowed_by_threshold(usable);
+    owed_.set();
+  }
+  start(order, settings, [this, reason, order, serial, &request](const EvictList::Result& result) {
+    if (reason == Reason::threshold) note_threshold_eviction(order, result);
+    request.freed += result.freed;
+    request.answered = serial;
+  });
+  return running_.load();
+}
+
+// A framework empties its cache on every GPU at once, so the process must be idle on all of them.
+EvictorSet Scheduler::if_idle_for(Duration time, EvictorSet evictors) const {
+  if (list_.idle_for() < time) return {};
+  return site_.launch_hold.idle_for() < time ? evictors & ~only(Evictor::frameworks) : evictors;
+}
+
+// A process that is alone has nobody to give memory to. Its callbacks have asked to hear of the threshold.
+EvictorSet Scheduler::allowed_by_threshold(EvictorSet usable) const {
+  const EvictorSet callbacks = usable & only(Evictor::callbacks);
+  if (base::now() < rest_until_ || is_alone(site_.own_slot())) return callbacks;
+  return callbacks | if_idle_for(idle_after, usable);
+}
+
+void Scheduler::note_threshold_eviction(const Order& order, const EvictList::Result& result) {
+  owed_ &= ~order.allowed;
+  if ((result.freed_by & ~only(Evictor::callbacks)).none()) return;
+  const Time now = base::now();
+  rest_ = ledger::next_backoff(now - rest_until_ > 1h ? Duration::zero() : rest_);
+  rest_until_ = now + rest_;
+}
+
+// The next round may be an hour away.
+void Scheduler::catch_up(const SharedSettings& settings, EvictorSet usable, Usage gpu) {
+  const board::Header& header = site_.own_slot().header();
+  const bool round_missed = header.memory.backoff.load() != Duration::zero();
+  if (!round_missed || gpu.used <= header.rules.threshold.load() || (owed_ & usable).none()) return;
+  const Order order{"threshold", excess(gpu.used, header.rules.target), false, owed_ & allowed_by_threshold(usable)};
+  start(order, settings, [this, order](const EvictList::Result& result) { note_threshold_eviction(order, result); });
+}
+
+void Scheduler::evict_if_idle(const SharedSettings& settings, EvictorSet usable) {
+  const auto& idle_evict = settings->process.idle_evict;
+  if (!idle_evict || usable.none() || list_.idle_for() < *idle_evict) return;
+  const std::uint64_t launches = site_.gate.trackers().counts().launches;
+  if (launches == idle_launches_ && ledger_.allocated() <= idle_allocated_) return;
+  idle_launches_ = launches;
+  start({"idle", 0, true, if_idle_for(std::chrono::ceil<Duration>(*idle_evict), usable)}, settings,
+        [this](const EvictList::Result&) { idle_allocated_ = ledger_.allocated(); });
+}
+
+void Scheduler::start(const Order& order, const SharedSettings& settings, const Done& done) {
+  if (order.allowed.none()) return done({});
+  const auto evict = [this, order, settings, done] {
+    EvictList::Result result;
+    try {
+      result = list_.run(order, settings->process);
+    } catch (const std::exception& error) {
+      site_.log.warn(std::string("an eviction failed: ") + error.what());
+    }
+    done(result);
+    running_ = false;
+    site_.own_slot().mine().wakeups.memory.wake();
+  };
+  running_ = true;
+  try {
+    base::start_thread("cugate-evict", evict);
+  } catch (const std::system_error& error) {
+    site_.log.warn(std::string("an eviction could not start: ") + error.what());
+    done({});
+    running_ = false;
+  }
+}
+
+}  // namespace cugate::evict

@@ -1,0 +1,1 @@
+cugate_folder(ledger cugate_board cugate_config cugate_contexts)

@@ -1,0 +1,176 @@
+#include "shim/ledger/ledger.hpp"
+
+#include <numeric>
+#include <thread>
+
+namespace cugate::ledger {
+namespace {
+
+constexpr int most_tries = 20;
+
+Size slack_of(Kind kind, Size size) { return kind == Kind::plain ? page_slack(size) : 0; }
+
+void update(board::Shared<std::uint64_t>& field, Size value) {
+  if (field.load() != value) field = value;
+}
+
+}  // namespace
+
+Ledger::Charge::~Charge() {
+  if (ledger_ == nullptr) return;
+  const std::lock_guard lock(ledger_->mutex_);
+  ledger_->count(kind_) -= size_;
+  ledger_->slack_ -= slack_of(kind_, size_);
+  ++ledger_->changes_;
+  ledger_->settle();
+}
+
+Ledger::Hold::~Hold() {
+  if (ledger_ == nullptr) return;
+  const std::lock_guard lock(ledger_->mutex_);
+  ledger_->pending_ -= size_;
+  --ledger_->holds_;
+  ledger_->settle();
+}
+
+Ledger::Charge Ledger::Hold::commit(Kind kind, Size size) {
+  Ledger& ledger = *std::exchange(ledger_, nullptr);
+  const std::lock_guard lock(ledger.mutex_);
+  ledger.pending_ -= size_;
+  --ledger.holds_;
+  ledger.count(kind) += size;
+  ledger.slack_ += slack_of(kind, size);
+  ++ledger.changes_;
+  ledger.settle();
+  return {ledger, kind, size};
+}
+
+std::optional<Ledger::Hold> Ledger::hold(Size size) {
+  const board::OwnSlot& own_slot = member_.own_slot();
+  for (int tries = 1;; ++tries) {
+    std::unique_lock lock(mutex_);
+    // Write mine, then read theirs: of two members of a group that race, at least one sees the other.
+    own_slot.mine().memory.pending = pending_ += size;
+    const GroupUse rest = limit() != 0 ? read_group(own_slot.board(), own_slot.mine().demand.group) : GroupUse{};
+    if (limit() == 0 || size == 0 || used() + pending_ + rest.used + rest.pending <= limit()) {
+      ++holds_;
+      return Hold(*this, size);
+    }
+    const bool lost_a_race = used() + pending_ + rest.used <= limit();
+    own_slot.mine().memory.pending = pending_ -= size;
+    lock.unlock();
+    // A member of the group that has only just died is still counted.
+    if (rest.used + rest.pending != 0 && own_slot.board().reap()) continue;
+    if (!lost_a_race || tries >= most_tries) return std::nullopt;
+    // Both may have stepped back, so they return at different times.
+    std::this_thread::sleep_for(Duration(100 + 50 * (own_slot.index() % 16)));
+  }
+}
+
+void Ledger::set(Kind kind, Size size) {
+  const std::lock_guard lock(mutex_);
+  if (std::exchange(count(kind), size) == size) return;
+  ++changes_;
+  settle();
+}
+
+void Ledger::set_spilled(Kind kind, Size size) {
+  const std::lock_guard lock(mutex_);
+  if (std::exchange(spilled_[static_cast<std::size_t>(kind)], size) == size) return;
+  ++changes_;
+  settle();
+}
+
+void Ledger::set_local(Size size) {
+  const std::lock_guard lock(mutex_);
+  if (std::exchange(local_, size) == size) return;
+  ++changes_;
+  settle();
+}
+
+void Ledger::set_limit(Size limit) {
+  const std::lock_guard lock(mutex_);
+  limit_ = limit;
+  settle();
+}
+
+Ledger::Mark Ledger::mark() const {
+  const std::lock_guard lock(mutex_);
+  return {changes_, resident(), holds_ == 0};
+}
+
+bool Ledger::reconcile(const Mark& before, Size figure) {
+  const std::lock_guard lock(mutex_);
+  if (!before.settled || holds_ != 0 || before.changes != changes_ || figure < resident()) return false;
+  if (std::exchange(context_unmeasured_, false)) count(Kind::context) = excess(figure, resident() + slack_ + local_);
+  correction_ = static_cast<std::int64_t>(figure - resident() - count(Kind::context) - slack_ - local_);
+  settle();
+  return true;
+}
+
+void Ledger::contexts_changed(Size change) {
+  const std::lock_guard lock(mutex_);
+  count(Kind::context) += change;
+  context_unmeasured_ = true;
+  ++changes_;
+  settle();
+}
+
+void Ledger::contexts_gone() {
+  const std::lock_guard lock(mutex_);
+  count(Kind::context) = 0;
+  correction_ = 0;
+  local_ = 0;
+  context_unmeasured_ = false;
+  ++changes_;
+  settle();
+}
+
+Size Ledger::group_used() const {
+  const board::OwnSlot& own_slot = member_.own_slot();
+  return used() + read_group(own_slot.board(), own_slot.mine().demand.group).used;
+}
+
+Size Ledger::allocated() const {
+  const std::lock_guard lock(mutex_);
+  return resident() + count(Kind::managed);
+}
+
+Size Ledger::untracked() const {
+  const std::lock_guard lock(mutex_);
+  return count(Kind::untracked);
+}
+
+Size Ledger::on_gpu() const {
+  const std::lock_guard lock(mutex_);
+  return resident() + count(Kind::context) + count(Kind::untracked);
+}
+
+void Ledger::publish() {
+  const std::lock_guard lock(mutex_);
+  settle();
+}
+
+Size Ledger::spilled() const { return std::accumulate(spilled_.begin(), spilled_.end(), Size{0}); }
+
+Size Ledger::resident() const {
+  const Size movable = excess(count(Kind::plain) + count(Kind::mapped), spilled());
+  return movable + count(Kind::arrays) + count(Kind::pools) + count(Kind::graphs);
+}
+
+void Ledger::settle() {
+  count(Kind::untracked) = std::max<std::int64_t>(0, static_cast<std::int64_t>(slack_ + local_) + correction_);
+  const Size total = std::accumulate(kinds_.begin(), kinds_.end(), Size{0});
+  update(used_, total);
+  peak_ = std::max(peak_, total);
+  board::Memory& shared = member_.own_slot().mine().memory;
+  for (std::size_t kind = 0; kind < kinds_.size(); ++kind)
+    update(shared.kinds[kind], excess(kinds_[kind], spilled_[kind]));
+  update(shared.peak, peak_);
+  update(shared.limit, limit());
+  update(shared.spilled, spilled());
+  update(shared.used, excess(total, spilled()));
+  update(shared.pending, pending_);  // after `used`: see read_group
+}
+
+}  // namespace cugate::ledger

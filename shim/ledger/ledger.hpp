@@ -1,0 +1,107 @@
+// What one process has on one GPU, and its limit. Thread-safe. Never calls the driver.
+#pragma once
+
+#include <mutex>
+#include <optional>
+#include <utility>
+
+#include "shim/ledger/peers.hpp"
+
+namespace cugate::ledger {
+
+using Kind = board::MemoryKind;
+
+class Ledger {
+ public:
+  // Memory that counts for as long as this lives.
+  class Charge {
+   public:
+    Charge(Charge&& other) noexcept
+        : ledger_(std::exchange(other.ledger_, nullptr)), kind_(other.kind_), size_(other.size_) {}
+    ~Charge();
+
+   private:
+    friend Ledger;
+    Charge(Ledger& ledger, Kind kind, Size size) : ledger_(&ledger), kind_(kind), size_(size) {}
+
+    Ledger* ledger_;
+    Kind kind_;
+    Size size_;
+  };
+
+  // Room under the limit for an allocation that is under way. Rolls back unless committed.
+  class Hold {
+   public:
+    Hold(Hold&& other) noexcept : ledger_(std::exchange(other.ledger_, nullptr)), size_(other.size_) {}
+    ~Hold();
+    Charge commit(Kind kind, Size size);
+
+   private:
+    friend Ledger;
+    Hold(Ledger& ledger, Size size) : ledger_(&ledger), size_(size) {}
+
+    Ledger* ledger_;
+    Size size_;
+  };
+
+  // Equal marks mean that nothing was allocated or freed between them.
+  struct Mark {
+    std::uint64_t changes = 0;
+    Size resident = 0;  // the allocations that the driver's figure for a process includes
+    bool settled = false;
+    bool operator==(const Mark&) const = default;
+  };
+
+  explicit Ledger(board::Member& member) : member_(member) {}
+
+  // Nothing if `size` more would take the process, or its group, past the limit. A size of 0 always fits.
+  std::optional<Hold> hold(Size size);
+  // For the kinds that the driver counts itself.
+  void set(Kind kind, Size size);
+  // How much of a kind is on the host. That counts against the limit, in used(), and nowhere else.
+  void set_spilled(Kind kind, Size size);
+  // An estimate of what larger stacks take, which is part of the untracked rest.
+  void set_local(Size size);
+  void set_limit(Size limit);
+
+  Mark mark() const;
+  // Takes the driver's figure for the process, read since `before`. Returns false if that is out of date.
+  bool reconcile(const Mark& before, Size figure);
+  // The next figure shows what the contexts take. Until then they count as `change` more.
+  void contexts_changed(Size change);
+  void contexts_gone();
+
+  Size limit() const { return limit_.load(); }
+  Size used() const { return used_.load(); }
+  Size group_used() const;
+  // Without the contexts and the untracked rest.
+  Size allocated() const;
+  Size untracked() const;
+  // What it takes of the GPU itself: without managed and spilled memory.
+  Size on_gpu() const;
+
+  // Writes everything to the slot again.
+  void publish();
+
+ private:
+  Size& count(Kind kind) { return kinds_[static_cast<std::size_t>(kind)]; }
+  Size count(Kind kind) const { return kinds_[static_cast<std::size_t>(kind)]; }
+  Size spilled() const;
+  Size resident() const;
+  void settle();
+
+  board::Member& member_;
+  mutable std::mutex mutex_;
+  std::array<Size, board::memory_kind_names.size()> kinds_{}, spilled_{};
+  // The untracked rest is the slack that plain blocks are expected to have, and local memory, corrected by the
+  // driver's last figure.
+  Size slack_ = 0, local_ = 0;
+  std::int64_t correction_ = 0;
+  bool context_unmeasured_ = false;
+  Size pending_ = 0, peak_ = 0;
+  unsigned holds_ = 0;
+  std::uint64_t changes_ = 0;
+  std::atomic<Size> limit_{0}, used_{0};  // written under the mutex
+};
+
+}  // namespace cugate::ledger

@@ -1,0 +1,77 @@
+#include "shim/ledger/peers.hpp"
+
+namespace cugate::ledger {
+namespace {
+
+Size size_of(const board::Shared<std::uint64_t>& field) { return std::min(field.load(), largest_size); }
+
+}  // namespace
+
+std::vector<Peer> read_peers(const board::Board& board) {
+  const Time heard_since = base::now() - board::silence_limit(board.header().rules.max_wait);
+  std::vector<Peer> peers;
+  board.each_member([&](std::size_t slot, const board::Tenancy& member) {
+    const board::Memory& memory = member.memory;
+    peers.push_back({.slot = slot,
+                     .priority = member.demand.priority,
+                     .last_active = member.totals.last_active,
+                     .responsive = member.demand.heartbeat.load() >= heard_since,
+                     .reach = memory.reach,
+                     .used = size_of(memory.used),
+                     .context = size_of(memory.kinds[static_cast<std::size_t>(board::MemoryKind::context)]),
+                     .limit = size_of(memory.limit),
+                     .reserve = size_of(memory.reserve),
+                     .queued_at = memory.queued_at,
+                     .arriving = memory.arriving != 0,
+                     .wanted = size_of(memory.wanted),
+                     .starved_at = memory.starved_at,
+                     .spilled = size_of(memory.spilled),
+                     .spillable = size_of(memory.spillable),
+                     .resident_until = memory.resident_until});
+  });
+  return peers;
+}
+
+PeerSnapshot snapshot_peers(const board::OwnSlot& own_slot) {
+  PeerSnapshot snapshot{{.slot = own_slot.index()}, read_peers(own_slot.board())};
+  std::erase_if(snapshot.others, [&](const Peer& peer) {
+    if (peer.slot == own_slot.index()) snapshot.me = peer;
+    return peer.slot == own_slot.index();
+  });
+  return snapshot;
+}
+
+GroupUse read_group(const board::Board& board, std::uint64_t group) {
+  GroupUse use;
+  if (group == 0) return use;
+  board.each_member([&](std::size_t slot, const board::Tenancy& member) {
+    if (slot == board.locked_slot() || member.demand.group.load() != group) return;
+    // In this order an allocation that commits meanwhile is seen twice, and never missed.
+    use.pending += size_of(member.memory.pending);
+    use.used += size_of(member.memory.used) + size_of(member.memory.spilled);
+  });
+  return use;
+}
+
+Size read_offers(const board::Board& board, int priority) {
+  Size sum = 0;
+  board.each_member([&](std::size_t slot, const board::Tenancy& member) {
+    const Size offered = size_of(member.memory.offered);
+    if (offered == 0 || slot == board.locked_slot() || member.demand.priority.load() > priority) return;
+    if (member.demand.heartbeat.load() >= base::now() - board::silence_limit(board.header().rules.max_wait))
+      sum += offered;
+  });
+  return sum;
+}
+
+void announce_claims(const board::OwnSlot& own_slot) {
+  own_slot.header().memory.claimed_until = base::now() + std::chrono::seconds(2);
+}
+
+void renew_claims(const board::OwnSlot& own_slot) {
+  bool any = false;
+  own_slot.board().each_member([&](std::size_t, const board::Tenancy& member) { any |= member.memory.reserve != 0; });
+  if (any) announce_claims(own_slot);
+}
+
+}  // namespace cugate::ledger

@@ -1,0 +1,35 @@
+// The board's slots as the policy's values.
+#pragma once
+
+#include "shim/board/member.hpp"
+#include "shim/ledger/policy.hpp"
+
+namespace cugate::ledger {
+
+struct PeerSnapshot {
+  Peer me;
+  std::vector<Peer> others;
+};
+
+std::vector<Peer> read_peers(const board::Board& board);
+PeerSnapshot snapshot_peers(const board::OwnSlot& own_slot);
+
+struct GroupUse {
+  Size used = 0, pending = 0;
+};
+// Of the group's members other than the board's own slot. `group` is a hash, or 0 for none.
+GroupUse read_group(const board::Board& board, std::uint64_t group);
+
+// What idle members other than the board's own slot would spill for a process of this priority.
+Size read_offers(const board::Board& board, int priority);
+
+// Whether any slot may have a claim or a starved allocation. Cheap enough for every allocation.
+inline bool may_have_claims(const board::OwnSlot& own_slot) {
+  return base::now() < own_slot.header().memory.claimed_until.load();
+}
+// Makes that true for the next few ticks.
+void announce_claims(const board::OwnSlot& own_slot);
+// The same if any slot has a reserve, since its owner may be stopped.
+void renew_claims(const board::OwnSlot& own_slot);
+
+}  // namespace cugate::ledger

@@ -1,0 +1,61 @@
+#include "shim/ledger/sizes.hpp"
+
+#include "shim/ledger/peers.hpp"
+
+namespace cugate::ledger {
+namespace {
+
+Size times(Size a, Size b) { return a != 0 && b > largest_size / a ? largest_size : a * b; }
+
+Size channel_size(CUarray_format format) {
+  switch (format) {
+    case CU_AD_FORMAT_UNSIGNED_INT32:
+    case CU_AD_FORMAT_SIGNED_INT32:
+    case CU_AD_FORMAT_FLOAT:
+      return 4;
+    case CU_AD_FORMAT_UNSIGNED_INT16:
+    case CU_AD_FORMAT_SIGNED_INT16:
+    case CU_AD_FORMAT_HALF:
+    case CU_AD_FORMAT_UNORM_INT16X1:
+    case CU_AD_FORMAT_UNORM_INT16X2:
+    case CU_AD_FORMAT_UNORM_INT16X4:
+    case CU_AD_FORMAT_SNORM_INT16X1:
+    case CU_AD_FORMAT_SNORM_INT16X2:
+    case CU_AD_FORMAT_SNORM_INT16X4:
+      return 2;
+    default:
+      return 1;
+  }
+}
+
+// A block-compressed or planar format has its channels in fewer bits than their number says.
+Size element_bits(const CUDA_ARRAY3D_DESCRIPTOR& array) {
+  const auto among = [&](CUarray_format first, CUarray_format last) {
+    return array.Format >= first && array.Format <= last;
+  };
+  if (among(CU_AD_FORMAT_BC1_UNORM, CU_AD_FORMAT_BC1_UNORM_SRGB)) return 4;
+  if (among(CU_AD_FORMAT_BC4_UNORM, CU_AD_FORMAT_BC4_SNORM)) return 4;
+  if (among(CU_AD_FORMAT_BC2_UNORM, CU_AD_FORMAT_BC7_UNORM_SRGB)) return 8;
+  return array.Format == CU_AD_FORMAT_NV12 ? 12 : 8 * channel_size(array.Format) * array.NumChannels;
+}
+
+}  // namespace
+
+Size pitched_size(Size width, Size height) {
+  constexpr Size alignment = 512;
+  return times((std::min(width, largest_size) + alignment - 1) / alignment * alignment, height);
+}
+
+Size array_size(const CUDA_ARRAY3D_DESCRIPTOR& array, unsigned levels) {
+  // These get their memory from cuMemCreate.
+  if ((array.Flags & (CUDA_ARRAY3D_SPARSE | CUDA_ARRAY3D_DEFERRED_MAPPING)) != 0) return 0;
+  const bool layered = (array.Flags & (CUDA_ARRAY3D_LAYERED | CUDA_ARRAY3D_CUBEMAP)) != 0;
+  Size elements = 0;
+  for (unsigned level = 0; level < std::clamp(levels, 1U, 32U); ++level) {
+    const auto halved = [&](Size extent) { return std::max<Size>(extent >> level, 1); };
+    elements += times(times(halved(array.Width), halved(array.Height)), layered ? array.Depth : halved(array.Depth));
+  }
+  return times(elements, element_bits(array)) / 8;
+}
+
+}  // namespace cugate::ledger

@@ -1,1 +1,0 @@
-cugate_folder(spill cugate_memory)

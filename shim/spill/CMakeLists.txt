@@ -1,0 +1,1 @@
+cugate_folder(spill cugate_allocate cugate_evict)

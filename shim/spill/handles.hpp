@@ -1,0 +1,54 @@
+// The physical memory that the program makes and maps itself, on all GPUs. Thread-safe.
+// A move replaces the driver's handle, so the program gets a name of cugate's in its place.
+#pragma once
+
+#include "shim/spill/spillable_allocator.hpp"
+
+namespace cugate::spill {
+
+using Name = CUmemGenericAllocationHandle;
+
+// Each `Attempt` is the program's call. Those that take a handle take the driver's.
+class Handles {
+ public:
+  using WithHandle = std::function<CUresult(CUmemGenericAllocationHandle)>;
+
+  explicit Handles(Common& common) : common_(common) {}
+
+  static bool is_ours(Name name) { return name >> 48 == tag; }
+  static bool can_move(const CUmemAllocationProp& properties);
+
+  CUresult create(Name* name, Size size, const CUmemAllocationProp& properties, ChunkStore& store,
+                  SpillableAllocator& spillable);
+  // These take names that are ours.
+  CUresult release(Name name);
+  CUresult map(CUdeviceptr address, Size size, Size offset, Name name, const WithHandle& attempt);
+  CUresult describe(CUmemAllocationProp* properties, Name name);
+  // Under DeviceAccess::mutex(). Null unless the program holds the name.
+  Chunk* find(Name name) const;
+
+  // These take any address.
+  Answer retain(Name* name, CUdeviceptr address);
+  Answer unmap(CUdeviceptr address, Size size, const Attempt& attempt);
+  Answer set_access(CUdeviceptr address, Size size, std::span<const CUmemAccessDesc> changes, const Attempt& attempt);
+
+ private:
+  // No address, and no small number, has these top bits.
+  static constexpr Name tag = 0xC6A7;
+
+  // It lasts until its last reference and its last mapping are gone.
+  struct Physical {
+    std::optional<ledger::Ledger::Charge> charge;
+    std::unique_ptr<Chunk> chunk;
+    std::size_t references = 1, mappings = 0;
+  };
+
+  void end_if_unused(Name name);
+
+  Common& common_;
+  std::unordered_map<Name, Physical> physicals_;
+  std::unordered_map<const Chunk*, Name> names_;
+  Name last_name_ = tag << 48;
+};
+
+}  // namespace cugate::spill

@@ -1,0 +1,39 @@
+// What moves, when, and who waits for it: pure functions of plain values.
+#pragma once
+
+#include "shim/ledger/policy.hpp"
+
+namespace cugate::spill {
+
+// The driver packs smaller blocks into shared pages, and they stay with it.
+inline constexpr Size smallest_block = page / 2 + 1;
+
+constexpr Size round_up(Size size, Size unit) { return (size + unit - 1) / unit * unit; }
+
+// Large enough that the calls around a copy cost little beside it, and small enough to move no more than is needed.
+Size chunk_size(Size capacity);
+// Spilled on top of what a neighbour asks for. The driver takes memory of its own for code and local variables, and
+// nothing can rescue that.
+inline Size headroom(Size capacity) { return 2 * chunk_size(capacity); }
+
+// The indices of the chunks that make up `wanted`, from sizes in falling order. Large chunks move fastest, but one
+// that is larger than `usual` is taken only if it is needed.
+std::vector<std::size_t> choose(std::span<const Size> sizes, Size wanted, Size usual);
+
+// How much `me` may soon be asked to spill.
+Size expected_spill(ledger::Peers others, const ledger::Peer& me, Usage gpu, Size target);
+
+inline constexpr Duration longest_residency = std::chrono::seconds(30);
+// What a wait of `cost` for memory earns.
+Duration residency_for(Duration cost);
+
+// What the peers could spill together.
+Size spillable_by(ledger::Peers peers);
+
+struct RestorePlan {
+  bool wait = false;                 // for an equal's residency to end
+  std::vector<ledger::Peer> donors;  // otherwise, whom to ask
+};
+RestorePlan plan_restore(ledger::Peers others, const ledger::Peer& me, Size shortfall, Time now);
+
+}  // namespace cugate::spill
