@@ -132,7 +132,7 @@ class Referee(Program):
 
         def clean():
             members = self.members()
-            states = {(each["status"], each["open"], each["aside"], each["claims"]) for each in members.values()}
+            states = {(each["status"], each["open"], each["bypass"], each["claims"]) for each in members.values()}
             return set(members) == {each.pid for each in survivors} and states <= {("idle", 1, 0, 0)}
 
         self.until(clean, "a clean board")

@@ -1,26 +1,28 @@
 """A process is killed, or stopped, right after one of its writes to the board. The survivors go on, still gated.
 
-Each scene is first played with the tripwire only counting, which lists its writes. CUGATE_KILL_POINTS=all then tries
-every one; otherwise each writing instruction is tried once, and more often if it writes outside the victim's slot.
+Threads race, so a list of writes from one run would hold some that the next never makes. Instead a victim is struck at
+the first write at which none has been struck yet, and each scene is played until it has no such write left. Each writing
+instruction is one point, or several if it writes outside the victim's slot. CUGATE_KILL_POINTS=all makes every
+execution a point.
 """
 
-import collections
 import mmap
 import os
-import queue
+import re
 import signal
 import struct
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from itertools import repeat
 
 import pytest
 from faults import CARD, Program, Referee, actor, furnish
 from gating import PROGRAMS
-from harness import BUILD, PRELOAD, World
+from harness import BUILD, PRELOAD, ROOT, World
 
 EVERY_WRITE = os.environ.get("CUGATE_KILL_POINTS") == "all"
 STAGES = 6  # A trial mostly waits.
-ATTEMPTS = 3  # Threads race, so a run may not come by a write that another run made.
+SLOT = int(re.search(r"sizeof\(Slot\) == (\d+)", (ROOT / "shim/board/layout.hpp").read_text())[1])
 
 CONFIG = """
     [gate]
@@ -39,34 +41,33 @@ CONFIG = """
 class Wire:
     """The test's side of programs/tripwire.c."""
 
-    def __init__(self, path):
-        self.path = path
+    HEADER = struct.Struct("7I")
+
+    def __init__(self, path, struck):
+        self.env = {"TRIPWIRE": path, "TRIPWIRE_STRUCK": struck}
         with path.open("w+b") as file:
-            file.truncate(20 + (8 << 16))
+            file.truncate(self.HEADER.size + (8 << 16))
             self._memory = mmap.mmap(file.fileno(), 0)
 
-    def lay(self, instruction=0, execution=0, number=0):
-        struct.pack_into("5I", self._memory, 0, instruction, execution, number, 0, 0)
+    def lay(self, scene, number):
+        # Others act on the header and on their own slots, so there the moment matters as much as the instruction.
+        executions = (1 << 16, 1 << 16) if EVERY_WRITE else (0, 4 if scene in SCENES[:2] else 0)
+        self.HEADER.pack_into(self._memory, 0, number, 1 + SCENES.index(scene), *executions, SLOT, 0, 0)
 
-    @property
-    def tripped(self):
-        return struct.unpack_from("I", self._memory, 12)[0]
-
-    def writes(self):
-        """Each as (instruction, which of its executions, offset in the board)."""
-        (count,), executions = struct.unpack_from("I", self._memory, 16), collections.Counter()
-        for instruction, offset in struct.iter_unpack("2I", self._memory[20 : 20 + 8 * count]):
-            executions[instruction] += 1
-            yield instruction, executions[instruction], offset
+    def read(self):
+        """The instructions that wrote, in order, and the one after which the victim was struck, if it was."""
+        *_, tripped, count = self.HEADER.unpack_from(self._memory)
+        instructions = struct.unpack_from(f"{2 * count}I", self._memory, self.HEADER.size)[::2]
+        return instructions, instructions[tripped - 1] if tripped else None
 
 
 class Stage:
     """A world with two survivors, which last from trial to trial. Each scene starts a victim."""
 
-    def __init__(self, world):
+    def __init__(self, world, struck):
         furnish(world)
         world.config(CONFIG.format(quantum="2ms"))
-        self.world, self.wire, self.referee = world, Wire(world.shm / "wire"), Referee(world)
+        self.world, self.wire, self.referee = world, Wire(world.shm / "wire", struck), Referee(world)
         self.cues = self.begun, self.go_on, self.over = world.word(), world.word(), world.word()
         self.survivors, self.victim, self.chores, self.extras = [], None, [], []
 
@@ -87,7 +88,7 @@ class Stage:
 
     def wired(self, *command, **env):
         preload = f"{PROGRAMS}/libtripwire.so {PRELOAD}"
-        return Program(self.world, command, LD_PRELOAD=preload, TRIPWIRE=self.wire.path, **env)
+        return Program(self.world, command, LD_PRELOAD=preload, **self.wire.env, **env)
 
     def play(self, *script, **env):
         return self.wired(PROGRAMS / "actor", "open", *script, "exit", **env)
@@ -164,9 +165,9 @@ class Stage:
 
     # A trial
 
-    def run(self, scene, point=()):
-        """Plays a scene, with the wire laid at the point. Returns whether the victim came by it."""
-        self.wire.lay(*point)
+    def run(self, scene, number):
+        """Plays a scene, in which the victim gets the signal at the first point that is left. Returns `Wire.read`."""
+        self.wire.lay(scene, number)
         for cue in self.cues:
             cue.set(0)
         self.victim = victim = scene(self)
@@ -186,12 +187,12 @@ class Stage:
             self.referee.see_gated(*self.gather())
             victim.signal(signal.SIGCONT)
             victim.process.wait(victim.timeout)
-        killed = self.wire.tripped and point[2] == signal.SIGKILL
+        killed = self.wire.read()[1] is not None and number == signal.SIGKILL
         assert victim.kill() == (-signal.SIGKILL if killed else 0), victim.errors
         while self.extras:
             self.extras.pop().kill()
         self.audit(scene)
-        return self.wire.tripped
+        return self.wire.read()
 
     def audit(self, scene):
         board = self.referee("look")
@@ -218,76 +219,43 @@ SCENES = [
     Stage.keeping_house,
     Stage.moving_house,
 ]
-SLOT, SLOTS = 1024, range(4096, 4096 + 256 * 1024)
-
-
-def choose(census):
-    """The points to try, as (scene, instruction, execution)."""
-    known, beginnings = set(), []
-    for scene, writes in census.items():
-        points = [write[:2] for write in writes]
-        if EVERY_WRITE:
-            # Scenes begin alike, by joining, and that is tried once.
-            alike = max((len(os.path.commonprefix([points, other])) for other in beginnings), default=0)
-            beginnings.append(points)
-            yield from ((scene, *point) for point in points[alike:])
-            continue
-        for instruction, execution, offset in writes:
-            # Others act on the header and on their own slots, so there the moment matters as much as the instruction.
-            public = offset < SLOTS.start or (offset in SLOTS and offset // SLOT != writes[0][2] // SLOT)
-            key = (scene, instruction, execution) if public and scene in SCENES[:2] and execution <= 4 else instruction
-            if key not in known:
-                known |= {key, instruction}
-                yield scene, instruction, execution
 
 
 @pytest.fixture
-def on_a_stage(tmp_path):
-    """Maps a function of a stage and an item over items, several at a time."""
+def stages(tmp_path):
+    struck = tmp_path / "struck"
+    struck.write_bytes(bytes(8 << 17))
     with ExitStack() as stack:
-        free = queue.SimpleQueue()
-        stages = [Stage(stack.enter_context(World(tmp_path / str(index)))) for index in range(STAGES)]
-        for stage in stages:
+        made = [Stage(stack.enter_context(World(tmp_path / str(index))), struck) for index in range(STAGES)]
+        for stage in made:
             stack.callback(stage.close)
-            free.put(stage)
-        pool = ThreadPoolExecutor(STAGES)
-
-        def borrow(function, item):
-            stage = free.get(timeout=Program.timeout)
-            result = function(stage, item)
-            free.put(stage)  # One that failed is not used again.
-            return result
-
-        yield lambda function, items: list(pool.map(lambda item: borrow(function, item), items))
-        pool.shutdown(cancel_futures=True)
-        while not free.empty():
-            stage = free.get()
-            stage.referee.see_clean(*stage.survivors)
+        yield made
 
 
-def count_writes(stage, scene):
-    stage.run(scene)
-    return list(stage.wire.writes())
+def exhaust(stage, scene, number):
+    """Plays a scene until its victim comes through unharmed. Returns that one's writes, and the strikes before it."""
+    strikes = []
+    while True:
+        try:
+            writes, strike = stage.run(scene, number)
+        except AssertionError as error:
+            writes, strike = stage.wire.read()
+            where = f"after the instruction at {strike:#x}" if strike else "with no strike"
+            raise AssertionError(f"{scene.__name__}, {where}: {error}") from error
+        if strike is None:
+            return writes, strikes
+        strikes.append(strike)
 
 
-def try_point(stage, trial):
-    scene, *point = trial
-    try:
-        return any(stage.run(scene, point) for _ in range(ATTEMPTS))
-    except AssertionError as error:
-        where = f"{point[2].name} after execution {point[1]} of the instruction at {point[0]:#x}"
-        raise AssertionError(f"{scene.__name__}, {where}: {error}") from error
-
-
-def test_survivors_go_on_gated_after_any_write(on_a_stage):
-    census = dict(zip(SCENES, on_a_stage(count_writes, SCENES), strict=True))
-    assert all(census.values())
-    trials = [(*point, number) for point in choose(census) for number in (signal.SIGKILL, signal.SIGSTOP)]
-    reached = 0
-    for scene, writes in census.items():
-        outcomes = on_a_stage(try_point, [trial for trial in trials if trial[0] == scene])
-        reached += sum(outcomes)
-        print(f"{scene.__name__}: {len(writes)} writes, {len(outcomes)} trials, {sum(outcomes)} reached", flush=True)
-    instructions = {write[0] for writes in census.values() for write in writes}
-    print(f"{len(instructions)} instructions, {len(trials)} trials, {reached} reached their point")
-    assert reached >= 0.75 * len(trials)
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "stopped"])
+def test_survivors_go_on_gated_after_any_write(stages, number):
+    struck = []
+    with ThreadPoolExecutor(STAGES) as pool:
+        for scene in SCENES:
+            results = list(pool.map(exhaust, stages, repeat(scene), repeat(number)))
+            struck += (strike for _, strikes in results for strike in strikes)
+            written = {instruction for writes, _ in results for instruction in writes}
+            assert written and written <= set(struck), scene.__name__
+            print(f"after {scene.__name__}: {len(struck)} strikes, at {len(set(struck))} instructions", flush=True)
+    for stage in stages:
+        stage.referee.see_clean(*stage.survivors)
