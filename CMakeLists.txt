@@ -7,7 +7,11 @@ endif()
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
 endif()
+option(CUGATE_TESTS "Build the tests" OFF)
 option(CUGATE_WERROR "Treat compiler warnings as errors" OFF)
+# Most of the compiler's time goes on library headers, so two sources of a folder may not use one private name.
+option(CMAKE_UNITY_BUILD "Compile each folder as one file" ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -20,35 +24,7 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers $<$<BOOL:${CUGATE_WERROR}>:-Werror>)
 
 find_package(Threads REQUIRED)
-
-# tools/dev puts a toolkit here when the machine has none.
-set(fetched_toolkit ${PROJECT_SOURCE_DIR}/.deps/cuda/targets/x86_64-linux)
-if(NOT CUDAToolkit_ROOT AND DEFINED ENV{CUDAToolkit_ROOT})
-  set(CUDAToolkit_ROOT $ENV{CUDAToolkit_ROOT})
-elseif(NOT CUDAToolkit_ROOT AND EXISTS ${fetched_toolkit})
-  set(CUDAToolkit_ROOT ${fetched_toolkit})
-endif()
-# The product needs the toolkit's headers alone, but CMake finds no toolkit that lacks nvcc.
-if(CUDAToolkit_ROOT AND EXISTS ${CUDAToolkit_ROOT}/include/cuda.h AND NOT EXISTS ${CUDAToolkit_ROOT}/bin/nvcc)
-  set(CUDAToolkit_INCLUDE_DIRS ${CUDAToolkit_ROOT}/include)
-else()
-  find_package(CUDAToolkit 12.4 REQUIRED)
-  # Started through a link, as conda-forge has it, nvcc does not find its headers.
-  file(REAL_PATH "${CUDAToolkit_NVCC_EXECUTABLE}" CUDAToolkit_NVCC_EXECUTABLE)
-  # NVIDIA's installer keeps CUPTI apart.
-  if(EXISTS ${CUDAToolkit_BIN_DIR}/../extras/CUPTI/include/cupti.h)
-    list(APPEND CUDAToolkit_INCLUDE_DIRS ${CUDAToolkit_BIN_DIR}/../extras/CUPTI/include)
-  endif()
-endif()
-
-find_package(Catch2 QUIET)
-if(Catch2_FOUND AND CUDAToolkit_FOUND)
-  set(can_test ON)
-endif()
-option(CUGATE_TESTS "Build the tests" ${can_test})
-if(CUGATE_TESTS AND NOT can_test)
-  message(FATAL_ERROR "The tests need Catch2 and nvcc. Run tools/dev test, or add -DCUGATE_TESTS=OFF.")
-endif()
+include(cmake/cuda.cmake)
 
 # cugate_folder(NAME [DEPENDENCIES...]): the current folder's sources as the static library cugate_NAME.
 # Headers are included by their path from the top of the tree.
@@ -61,16 +37,29 @@ function(cugate_folder name)
   set_target_properties(cugate_${name} PROPERTIES C_VISIBILITY_PRESET hidden CXX_VISIBILITY_PRESET hidden)
 endfunction()
 
-file(GLOB parts CONFIGURE_DEPENDS
-     config/CMakeLists.txt shim/*/CMakeLists.txt tools/*/CMakeLists.txt examples/*/CMakeLists.txt)
-list(FILTER parts EXCLUDE REGEX "/tools/package/CMakeLists.txt$")
+function(add_folders)
+  foreach(folder IN LISTS ARGN)
+    add_subdirectory(${folder})
+  endforeach()
+endfunction()
+
+# The library, from the lowest layer up. A folder uses only those of earlier lines.
+add_folders(shim/base shim/include)
+add_folders(config shim/board shim/log shim/driver)
+add_folders(shim/contexts)
+add_folders(shim/gate shim/streams shim/trace shim/ledger)
+add_folders(shim/graphs shim/admission)
+add_folders(shim/evict)
+add_folders(shim/allocate)
+add_folders(shim/spill)
+add_folders(shim/process)
+add_folders(shim/hooks)
+
+# The command, the simulated driver and the examples, and then what is installed of them all.
+add_folders(tools/cugate tools/sim examples/cache examples/demo examples/plugin)
+add_folders(tools/package)
+
 if(CUGATE_TESTS)
   enable_testing()
-  file(GLOB suites CONFIGURE_DEPENDS tests/*/CMakeLists.txt)
+  add_folders(tests/unit tests/process tests/fuzz)
 endif()
-foreach(part IN LISTS parts suites)
-  get_filename_component(folder ${part} DIRECTORY)
-  add_subdirectory(${folder})
-endforeach()
-# Last, since it installs the targets of the others.
-add_subdirectory(tools/package)

@@ -1,4 +1,4 @@
-# Turns a build by clang into one for a sanitizer. tools/dev checks names this file as CMAKE_PROJECT_cugate_INCLUDE, and sets
+# Turns a build by clang into one for a sanitizer. The presets `address` and `thread` include this file, and set
 # CUGATE_SANITIZER to `address`, which brings undefined behaviour and the fuzzer with it, or to `thread`.
 
 if(CUGATE_SANITIZER STREQUAL "address")
@@ -21,19 +21,17 @@ function(adapt_targets)
     set_source_files_properties(${source} DIRECTORY ${folder}
                                 PROPERTIES COMPILE_OPTIONS "-O2;-fno-sanitize=all" SKIP_UNITY_BUILD_INCLUSION ON)
   endforeach()
-  # It sets macros for toml++, and must be the first to include it.
-  set_source_files_properties(config/toml.cpp DIRECTORY config PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
   if(NOT CUGATE_TESTS)
     return()
   endif()
 
-  foreach(name board config gate live memory records report text)
+  foreach(name admission board config gate ledger live records report text)
     target_compile_options(cugate_${name} PRIVATE -fsanitize=fuzzer-no-link)
   endforeach()
   target_link_options(fuzz PRIVATE ${sanitize} -fsanitize=fuzzer)
   target_compile_options(fuzz PRIVATE -fsanitize=fuzzer-no-link)
   get_directory_property(programs DIRECTORY tests/unit BUILDSYSTEM_TARGETS)
-  list(FILTER programs INCLUDE REGEX "^unit_")
+  list(REMOVE_ITEM programs unit_tests catch_main)
   foreach(program IN LISTS programs)
     target_link_options(${program} PRIVATE ${sanitize})
   endforeach()

@@ -3,6 +3,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 include_directories(SYSTEM ${CUDAToolkit_INCLUDE_DIRS})
 link_libraries(${CMAKE_DL_LIBS})
+set(CMAKE_UNITY_BUILD OFF)
 
 foreach(name linked early_and_late cancelled interrupted)
   add_executable(${name} programs/${name}.c)
@@ -42,11 +43,9 @@ target_link_options(newer_driver PRIVATE LINKER:-Bsymbolic,--no-as-needed ${newe
 set_target_properties(newer_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${newer})
 add_library(linked_later SHARED programs/linked_later.c)
 target_link_libraries(linked_later PRIVATE newer_driver)
-if(TARGET sim_cupti)
-  add_library(linked_profiler SHARED programs/linked_later.c)
-  target_compile_definitions(linked_profiler PRIVATE PROFILER)
-  target_link_libraries(linked_profiler PRIVATE sim_cupti)
-endif()
+add_library(linked_profiler SHARED programs/linked_later.c)
+target_compile_definitions(linked_profiler PRIVATE PROFILER)
+target_link_libraries(linked_profiler PRIVATE sim_cupti)
 
 # For the tests of faults. The referee alone reads the board, so it links the code for that.
 add_executable(actor programs/actor.c)
@@ -60,7 +59,13 @@ add_executable(refusing programs/refusing.c)
 
 foreach(runtime cudart cudart_static)
   add_executable(with_${runtime} programs/runtime.c)
-  target_link_libraries(with_${runtime} PRIVATE CUDA::${runtime} stdc++)
+  target_link_directories(with_${runtime} PRIVATE ${CUDAToolkit_LIBRARY_DIR})
+  target_link_libraries(with_${runtime} PRIVATE ${runtime} stdc++ Threads::Threads rt)
 endforeach()
+
+# Tests and the benchmark compile these as they run. The target only gives clang-tidy their flags.
+file(GLOB compiled_later CONFIGURE_DEPENDS programs/evictors.cpp ../gpu/programs/*.cpp ../../tools/bench/programs/*.cpp)
+add_library(compiled_later OBJECT EXCLUDE_FROM_ALL ${compiled_later})
+target_link_libraries(compiled_later PRIVATE cugate_api)
 
 file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/cuda_include_dirs "${CUDAToolkit_INCLUDE_DIRS}")

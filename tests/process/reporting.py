@@ -1,17 +1,15 @@
 """Logs for the tests of `cugate report`: made-up ones whose figures are known, and one that the library writes."""
 
-import json
-
 from command.test_log_command import SECOND, START, line, write
 from gating import keep_busy, knock
 from harness import SIM, GiB, until
 from memory import CAPACITY, evict, program, record
-from tracing import CUPTI, FEED
+from tracing import FEED
 
 from tools.rig.browser import Browser
 from tools.rig.synthetic import write_log
 
-__all__ = ["CUPTI", "SECOND", "START", "Browser", "line", "write", "write_log"]
+__all__ = ["SECOND", "START", "Browser", "line", "write", "write_log"]
 
 GPU = "GPU-aaaaaaaa-0000-4000-8000-000000000000"
 SERVER = {"pid": 8, "name": "serve.py"}
@@ -84,17 +82,15 @@ def live_scene(world):
         max_wait = "10m"
         [defaults]
         kernels = [{{ match = "signal", priority = "high" }}]
-        trace = {}
+        trace = true
         weight = {}
     """
-    traced = json.dumps(CUPTI is not None)
-    world.config(config.format(traced, 1))
+    world.config(config.format(1))
     path = {"LD_LIBRARY_PATH": f"{SIM / 'cupti'}:{SIM}"}
     server = program(world, "s = cu.stream()", CUGATE_PRIORITY="high", **path)
     job = program(world, "s = cu.stream(); fill(5); add_evictor(drop)", CUGATE_MEMORY_RESERVE="1GiB", **path)
-    if CUPTI:
-        job(FEED + 'ran("_Z4gemmIfEvPT_", 4_000_000, 3, grid=(2, 1, 1), block=(48, 1, 1))')
-        job("cu.fail('cuLaunchKernel:701:1:1'); cu.result(cu.spin, 1)")
+    job(FEED + 'ran("_Z4gemmIfEvPT_", 4_000_000, 3, grid=(2, 1, 1), block=(48, 1, 1))')
+    job("cu.fail('cuLaunchKernel:701:1:1'); cu.result(cu.spin, 1)")
 
     stop = world.word()
     serving = keep_busy(server, stop)
@@ -108,11 +104,11 @@ def live_scene(world):
     server("fill(2)")
     record(world, "pressure")
     assert server(f"try_alloc({2 * CAPACITY})") != 0
-    world.config(config.format(traced, 2))
+    world.config(config.format(2))
     record(world, "config", pid=job.pid)
     world.config("nonsense")
     record(world, "config", pid=job.pid, level="warning")
-    world.config(config.format(traced, 2))
+    world.config(config.format(2))
 
     other = world.path / "other.toml"
     other.write_text('defaults.evict = ["spill"]')

@@ -1,10 +1,9 @@
 # shellcheck shell=bash
-# Sourced by the scripts in tools/. Each need_ function installs one thing if it is missing, and is silent if not.
+# Sourced by tools/dev and its scripts. Each need_ function installs one thing if it is missing, and is silent if not.
 
 deps=$PWD/.deps
-cuda_oldest=12.4
 cuda_fetched=13.1
-export PATH=$PATH:$deps/bin
+export PATH=$PATH:$deps/bin CMAKE_BUILD_PARALLEL_LEVEL=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}
 
 say() { echo "tools/dev: $*" >&2; }
 die() { say "$@" && exit 1; }
@@ -92,29 +91,12 @@ need_toml() {
   fi
 }
 
-# usable_cuda ROOT headers|compiler
-usable_cuda() {
-  local version
-  version=$(awk '$1 == "#define" && $2 == "CUDA_VERSION" { print $3 }' "$1/include/cuda.h" 2>/dev/null) || return 1
-  ((${version:-0} >= ${cuda_oldest%.*} * 1000 + ${cuda_oldest#*.} * 10)) || return 1
-  [[ -f $1/include/cupti.h || -f $1/extras/CUPTI/include/cupti.h ]] || return 1
-  [[ $2 == headers || -x $1/bin/nvcc ]]
-}
+# fetch_cuda NAME VERSION
+fetch_cuda() { need_conda "$1" "cuda-version=$2" cuda-cudart-dev_linux-64 cuda-crt-dev_linux-64 cuda-cupti-dev; }
 
-# need_cuda headers|compiler: sets cuda_root. The distributions' toolkits are used where present, but never installed:
-# most are too old, and they can replace the machine's driver.
-need_cuda() {
-  local nvcc own=$deps/cuda/targets/x86_64-linux
-  nvcc=$(readlink -f "$(command -v nvcc)") || true
-  for cuda_root in "${CUDAToolkit_ROOT:-}" "${CUDA_HOME:-}" "${CUDA_PATH:-}" "${nvcc%/bin/nvcc}" /usr/local/cuda \
-    /usr/local/cuda-* /usr; do
-    if [[ $cuda_root ]] && usable_cuda "$cuda_root" "$1"; then return; fi
-  done
-  local packages=("cuda-version=$cuda_fetched" cuda-cudart-dev_linux-64 cuda-crt-dev_linux-64 cuda-cupti-dev)
-  if [[ $1 == compiler || -x $own/bin/nvcc ]]; then packages+=(cuda-nvcc-impl cuda-cudart-static); fi
-  need_conda cuda "${packages[@]}"
-  cuda_root=$own
-}
+# The distributions' toolkits are used where present, but never installed: most are too old, and they can replace the
+# machine's driver.
+need_cuda() { cmake -DCUGATE_TESTS=ON -P cmake/cuda.cmake &>/dev/null || fetch_cuda cuda $cuda_fetched; }
 
 # What packages are built with, in .deps/toolchain. Nothing of this machine's goes into them.
 need_toolchain() {
@@ -137,8 +119,21 @@ need_promtool() {
   rm -rf "$scratch"
 }
 
-# Ubuntu has Chromium as a snap alone, which needs a daemon and cannot read the tests' temporary files.
+# Sets without_browser, for pytest. Ubuntu has Chromium as a snap alone, which needs a daemon and cannot read the tests'
+# temporary files.
 need_browser() {
+  without_browser=()
   ! command -v chromium >/dev/null || return 0
-  if offered chromium; then need_packages chromium; else say "no chromium package: tests that need a browser are skipped"; fi
+  if offered chromium; then
+    need_packages chromium
+  elif [[ ${CI:-} ]]; then
+    die "there is no chromium package, and CI leaves no test out; put chromium on PATH"
+  else
+    say "there is no chromium package, so the tests that need a browser are left out"
+    # shellcheck disable=SC2034
+    without_browser=(-m "not browser")
+  fi
 }
+
+# configure PRESET
+configure() { cmake --preset "$1" --log-level=WARNING ${CUGATE_WERROR:+-DCUGATE_WERROR="$CUGATE_WERROR"} >/dev/null; }

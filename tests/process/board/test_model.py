@@ -6,10 +6,8 @@ CUGATE_MODEL=all adds the cases that take minutes and gigabytes.
 import functools
 import os
 import re
-import shutil
 import subprocess
 
-import pytest
 from harness import ROOT
 
 MODEL = ROOT / "tests/model/board.pml"
@@ -43,7 +41,6 @@ PLANTED = {
 }
 
 
-@pytest.mark.skipif(not shutil.which("spin"), reason="needs spin")
 def test_the_protocol_holds_and_planted_faults_are_caught(tmp_path):
     """One test, so that the verifier is compiled once."""
 

@@ -183,14 +183,12 @@ def test_launches_that_escape_are_noticed(world):
     assert "counted 20 of 30" in found["PROBLEM launches"]
 
 
-@pytest.mark.skipif(not (SIM / "cupti").exists(), reason="the toolkit has no cupti.h")
 @pytest.mark.parametrize(("kernels", "finding"), [(30, "ok CUPTI"), (31, "PROBLEM CUPTI"), (0, "note CUPTI")])
 def test_the_count_is_checked_against_cuptis(world, kernels, finding):
     found = doctor(world, LD_LIBRARY_PATH=f"{SIM}:{SIM / 'cupti'}", CUGATE_SIM_CUPTI_KERNELS=kernels)
     assert finding in found
 
 
-@pytest.mark.skipif(not (SIM / "cupti").exists(), reason="the toolkit has no cupti.h")
 @pytest.mark.parametrize("variable", ["VIRTUAL_ENV", "CONDA_PREFIX"])
 def test_the_cupti_of_a_python_environment_is_found(world, variable):
     folder = shutil.copytree(SIM / "cupti", world.path / "my env/lib/python3.12/site-packages/nvidia/cu13/lib")

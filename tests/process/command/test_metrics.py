@@ -1,7 +1,6 @@
 """`cugate metrics`."""
 
 import re
-import shutil
 
 import pytest
 from gating import member
@@ -12,7 +11,6 @@ def samples(text, name):
     return [float(value) for value in re.findall(rf"^cugate_{name}(?:{{.*}})? (\S+)$", text, re.MULTILINE)]
 
 
-@pytest.mark.skipif(not shutil.which("promtool"), reason="needs promtool, from Prometheus")
 def test_promtool_accepts_it_with_and_without_gpus(world):
     empty = world.cugate("metrics", CUGATE_SIM_GPUS=0).stdout
     world.start(CUGATE_LABEL='a"b\\c}')("cu.context(); cu.spin(1)")

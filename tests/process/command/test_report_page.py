@@ -1,12 +1,11 @@
 """The HTML report, in headless Chromium, with real clicks and keys."""
 
 import re
-import shutil
 
 import pytest
 from reporting import GPU, HOSTILE, SECOND, Browser, busy_night, hostile_names, line, report, sample, write, write_log
 
-pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not installed")
+pytestmark = pytest.mark.browser
 
 RUNNING, PAUSED, THRESHOLD, EVICTION = (42, 163, 122), (242, 163, 60), (224, 69, 60), (163, 72, 214)
 STARVED = (230, 205, 245)

@@ -1,13 +1,11 @@
 """The Perfetto report, as Perfetto's own trace processor reads it."""
 
-import shutil
-
 import pytest
 from harness import GiB
 from reporting import HOSTILE, SECOND, START, Browser, busy_night, hostile_names, kernel, report, sample, write
-from trace_processor import ENGINE, TraceProcessor
+from trace_processor import TraceProcessor
 
-pytestmark = pytest.mark.skipif(not (ENGINE and shutil.which("chromium")), reason="needs chromium and viztracer")
+pytestmark = pytest.mark.browser
 
 AT = f"(ts / 1000 - {START}) / {SECOND}.0"
 SLICES = "slice s join thread_track t on s.track_id = t.id join thread using (utid) join process p using (upid)"

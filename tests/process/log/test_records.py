@@ -5,7 +5,7 @@ import re
 import pytest
 from command.test_report import section, table
 from harness import ROOT, GiB, World
-from reporting import CUPTI, live_scene, report
+from reporting import live_scene, report
 
 # The scene fills no part, loses no record and fails no move.
 UNSEEN = {"attach": {"continued"}, "warning": {"dropped"}, "spill": {"error"}, "restore": {"error"}}
@@ -40,7 +40,6 @@ def test_the_page_has_the_events_and_fields_of_the_source():
     assert written == common.union(*events.values(), {"value", "from"}) - {"continued"}
 
 
-@pytest.mark.skipif(CUPTI is None, reason="the toolkit has no cupti.h")
 def test_each_record_has_the_fields_that_the_page_gives_it(scene):
     common, events = documented()
     written = {}
@@ -67,7 +66,6 @@ def test_the_report_reads_them(scene):
     assert "a request for 16.0 GiB" in everyone
 
 
-@pytest.mark.skipif(CUPTI is None, reason="the toolkit has no cupti.h")
 def test_the_report_reads_traced_kernels(scene):
     text = report(scene[0]).stdout
     [gemm] = table(text, "Kernels")

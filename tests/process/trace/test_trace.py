@@ -8,8 +8,6 @@ from gating import PROGRAMS
 from harness import SIM, until
 from tracing import CUPTI, FEED
 
-pytestmark = pytest.mark.skipif(CUPTI is None, reason="the toolkit has no cupti.h")
-
 
 def traced(world, before="", **env):
     world.config("[defaults]\ntrace = true")
