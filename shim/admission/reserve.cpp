@@ -1,111 +1,127 @@
 #include "shim/admission/reserve.hpp"
 
-#include <thread>
+#include <algorithm>
+#include <utility>
 
-#include "shim/admission/canvass.hpp"
+#include "shim/admission/circle.hpp"
 #include "shim/base/message.hpp"
+#include "shim/base/wait.hpp"
 
 namespace cugate::admission {
 namespace {
 
 using namespace std::chrono_literals;
+using board::Grant;
 
-constexpr Duration look_interval = 20ms;
-constexpr Duration idle_donor = 1s;
+// A neighbour's slot lags the driver by a moment, so one look could take its claim for free memory.
+constexpr Duration time_to_confirm = 20ms;
+constexpr Duration circle_interval = 1s;
 
 std::string mebibytes(Size size) { return std::to_string((size + (1 << 19)) >> 20) + " MiB"; }
 
-// The first in the queue would otherwise wait for ever behind an idle neighbour's cache.
-class Appeal {
- public:
-  void step(const board::OwnSlot& own_slot, const ledger::PeerSnapshot& snapshot, Size shortfall) {
-    const Time now = base::now();
-    if (!canvass_ && now >= due_) {
-      std::vector<ledger::Peer> idle = ledger::donors(snapshot.others, snapshot.me);
-      std::erase_if(
-          idle, [&](const ledger::Peer& peer) { return now - std::clamp(peer.last_active, Time{}, now) < idle_donor; });
-      if (ledger::could_free(idle, shortfall)) canvass_.emplace(own_slot.board(), board::Reason::oom, std::move(idle));
+// A circle can pass through GPUs that this process has not opened.
+std::vector<GpuPeers> read_all_gpus(const board::Board& own) {
+  std::vector<GpuPeers> gpus;
+  for (const std::filesystem::path& path : board::list_boards(own.path().parent_path())) {
+    try {
+      const board::Board board(path, board::Board::Mode::look);
+      gpus.push_back({std::min(board.header().memory.capacity.load(), largest_size), ledger::read_peers(board)});
+    } catch (const board::Error&) {
+      continue;  // It has just been removed, or is not this user's.
     }
-    if (!canvass_ || canvass_->advance(shortfall)) return;
-    canvass_.reset();
-    backoff_ = ledger::next_backoff(backoff_);
-    due_ = now + backoff_;
   }
-
- private:
-  std::optional<Canvass> canvass_;
-  Duration backoff_{};
-  Time due_{};
-};
+  return gpus;
+}
 
 }  // namespace
 
-bool Reserve::claim(Size size) {
-  if (size == 0 || state_.size != 0) return true;
-  if (size <= site_.device.capacity) {
-    queue(size);
-    return true;
+bool Reserve::claim(Size size, Size limit) {
+  if (size == 0 || granted_) return true;
+  const std::string but = "memory_reserve is " + mebibytes(size) + ", but ";
+  if (size > device_.capacity) {
+    warn(but + device_.name + " has only " + mebibytes(device_.capacity) + "; lower it, or use a larger GPU");
+  } else if (limit != 0 && size > limit) {
+    warn(but + "memory_limit is only " + mebibytes(limit) + " on " + device_.name + "; lower it, or raise the limit");
+  } else {
+    become(size, Grant::queued);
+    granted_ = wait(size);
+    if (!granted_) become(0, Grant::queued);
   }
-  if (!std::exchange(refused_, true)) {
-    const std::string message = "memory_reserve is " + mebibytes(size) + ", but " + site_.device.name + " has only " +
-                                mebibytes(site_.device.capacity) + "; lower it, or use a larger GPU";
-    base::tell_user(message);
-    site_.log.warn(message);
-  }
-  return false;
+  return granted_;
 }
 
-void Reserve::queue(Size size) {
-  // As in a bakery: first in line while it reads the clock, so that nobody who came later can miss it.
-  become({size, Time(1)});
+bool Reserve::wait(Size size) {
   const Time arrival = base::now();
-  become({size, arrival});
-  Appeal appeal;
+  Time claimed_at{}, circle_due = arrival + circle_interval;
   bool told = false;
-  for (bool fitted = false;; std::this_thread::sleep_for(look_interval)) {
-    const ledger::PeerSnapshot snapshot = ledger::snapshot_peers(site_.own_slot());
-    const bool first = ledger::is_first_queued(snapshot.others, snapshot.me);
-    const Size shortfall = ledger::reserve_shortfall(snapshot.others, snapshot.me, probe_.usage());
-    const bool fits = first && shortfall == 0;
-    // A neighbour's slot lags the driver by a moment, so one look could take its claim for free memory.
-    if (fits && (fitted || snapshot.others.empty())) break;
-    fitted = fits;
-    if (first && shortfall != 0) appeal.step(site_.own_slot(), snapshot, shortfall);
-    if (!told && !fits && (shortfall != 0 || base::now() - arrival > 1s)) {
-      told = true;
-      base::tell_user("waiting for " + mebibytes(size) + " on " + site_.device.name +
+  const auto wanted = [&] {
+    const auto [me, others] = ledger::snapshot_peers(member_.own_slot());
+    return reserve_need(others, me, device_.capacity);
+  };
+  const auto take = [&](const Look& look) {
+    const Time now = base::now();
+    if (look.last) return Progress::none;
+    // It claims first and is sure at a later look: of two reserves that claim together, at least one sees the other.
+    if (look.verdict.first && look.verdict.shortfall == 0) {
+      if (look.peers.me.grant == Grant::arriving)
+        return look.peers.others.empty() || now - claimed_at >= time_to_confirm ? Progress::done : Progress::none;
+      become(size, Grant::arriving);
+      claimed_at = now;
+      return Progress::none;
+    }
+    become(size, Grant::queued);
+    if ((look.verdict.shortfall != 0 || now - arrival > 1s) && !std::exchange(told, true)) {
+      base::tell_user("waiting for " + mebibytes(size) + " on " + device_.name +
                       " (memory_reserve); `cugate status` shows who holds it");
     }
+    if (now < circle_due) return Progress::none;
+    circle_due = now + circle_interval;
+    return breaks_circle(look) ? Progress::done : Progress::none;
+  };
+  if (!queue_.wait({Need::reserve, base::forever, wanted, take})) return false;
+  if (told) {
+    log_.write("queue",
+               log::Fields().text("gpu", device_.uuid).number("wanted", size).time("waited_us", base::now() - arrival));
   }
-  become({size, Time{}, true});
-  if (told) site_.log.write("queue", site_.record().number("wanted", size).time("waited_us", base::now() - arrival));
+  return true;
 }
 
-void Reserve::become(const State& state) {
-  {
-    const std::lock_guard lock(mutex_);
-    state_ = state;
+bool Reserve::breaks_circle(const Look& look) {
+  const auto& [me, others] = look.peers;
+  const std::optional<CircleBreak> choice = break_circle(read_all_gpus(member_.own_slot().board()));
+  if (!choice || choice->process != me.process) return false;
+  const Size claims = excess(ledger::claimed(others), choice->lent);
+  const Size lacking = excess(me.wanted + claims, look.gpu.free());
+  become(excess(size_, lacking), Grant::arriving);
+  if (lacking != 0) {
+    warn("this job and another each wait for a GPU that the other has filled, so it goes on with a memory_reserve of " +
+         mebibytes(size_) + " on " + device_.name + "; have such jobs open their GPUs in the same order");
   }
-  publish();
+  return true;
 }
 
-void Reserve::arrived() {
+void Reserve::warn(const std::string& message) {
+  if (std::exchange(warned_, true)) return;
+  base::tell_user(message);
+  log_.warn(message);
+}
+
+void Reserve::become(Size size, Grant grant) {
   {
     const std::lock_guard lock(mutex_);
-    state_.arriving = false;
+    size_ = size;
+    grant_ = grant;
   }
   publish();
 }
 
 void Reserve::publish() {
   const std::lock_guard lock(mutex_);
-  if (state_.size == 0) return;
-  board::Memory& mine = site_.own_slot().mine().memory;
-  ledger::announce_claims(site_.own_slot());
-  // The reverse of the order in which they are read.
-  mine.arriving = state_.arriving ? 1 : 0;
-  mine.queued_at = state_.queued_at;
-  mine.reserve = state_.size;
+  board::Memory& mine = member_.own_slot().mine().memory;
+  if (size_ != 0) ledger::announce_claims(member_.own_slot());
+  // The reverse of the order in which they are read. An idle process writes nothing.
+  if (mine.grant.load() != grant_) mine.grant = grant_;
+  if (mine.reserve.load() != size_) mine.reserve = size_;
 }
 
 }  // namespace cugate::admission

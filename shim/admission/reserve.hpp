@@ -1,37 +1,42 @@
-// memory_reserve: the queue before a process's first context on a GPU, and its claim from then on. Thread-safe.
+// memory_reserve: the wait in the queue before a process's first context on a GPU, and its claim from then on.
+//
+// The thread that creates a context calls claim() and arrived(), one thread at a time. Any thread may call publish().
+// `mutex_` guards the two members after it, and no other lock is taken under it.
 #pragma once
 
-#include "shim/ledger/usage_probe.hpp"
+#include <mutex>
+
+#include "shim/admission/memory_queue.hpp"
 
 namespace cugate::admission {
 
 class Reserve {
  public:
-  Reserve(const ledger::Site& site, ledger::UsageProbe& probe) : site_(site), probe_(probe) {}
+  Reserve(const driver::Device& device, board::Member& member, MemoryQueue& queue, log::Log& log)
+      : device_(device), member_(member), queue_(queue), log_(log) {}
 
-  // One thread at a time. Waits, for as long as it takes, until `size` can be claimed. Later calls return at once.
-  // False, after a message, if the GPU is too small.
-  bool claim(Size size);
-  // The context has been created, or has failed to be: the next in the queue may go.
-  void arrived();
+  // Waits, for as long as it takes, until `size` can be claimed. Later calls return at once. False after Ctrl-C, and
+  // after a message if it could never fit the GPU or `limit`, which is 0 for none.
+  bool claim(Size size, Size limit);
+  // The context has been created, or has failed to be: the next reserve may be granted.
+  void arrived() { become(size_, board::Grant::held); }
   // Writes everything to the slot again.
   void publish();
 
  private:
-  struct State {
-    Size size = 0;
-    Time queued_at{};
-    bool arriving = false;
-  };
+  bool wait(Size size);
+  bool breaks_circle(const Look& look);
+  void become(Size size, board::Grant grant);
+  void warn(const std::string& message);
 
-  void become(const State& state);
-  void queue(Size size);
-
-  const ledger::Site& site_;
-  ledger::UsageProbe& probe_;
-  bool refused_ = false;
+  const driver::Device& device_;
+  board::Member& member_;
+  MemoryQueue& queue_;
+  log::Log& log_;
+  bool granted_ = false, warned_ = false;
   std::mutex mutex_;
-  State state_;
+  Size size_ = 0;
+  board::Grant grant_ = board::Grant::queued;
 };
 
 }  // namespace cugate::admission

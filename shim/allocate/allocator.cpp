@@ -2,6 +2,7 @@
 
 #include <thread>
 
+#include "shim/admission/ctrl_c.hpp"
 #include "shim/base/message.hpp"
 #include "shim/base/thread.hpp"
 #include "shim/evict/evictor_thread.hpp"
@@ -22,7 +23,7 @@ bool is_close_to_claims(const board::OwnSlot& own_slot) {
   if (!ledger::may_have_claims(own_slot)) return false;
   const board::GpuMemory& gpu = own_slot.header().memory;
   const ledger::PeerSnapshot snapshot = ledger::snapshot_peers(own_slot);
-  const Size kept = ledger::kept_from(snapshot.others, snapshot.me, context_guess);
+  const Size kept = admission::kept_from(snapshot.others, snapshot.me, context_guess);
   return kept != 0 && excess(gpu.capacity, gpu.used) < kept + 2 * context_guess;
 }
 
@@ -77,8 +78,8 @@ CUresult Allocator::create_context(const Attempt& create) {
   const bool size_matters = reserve != 0 || ledger_.limit() != 0;
   const bool beside_claims = reserve == 0 && is_close_to_claims(site_.own_slot());
   if (size_matters || beside_claims) probe_.nvml();  // before the lock
-  const std::lock_guard lock(creating_);
-  if (!reserve_.claim(reserve)) return CUDA_ERROR_OUT_OF_MEMORY;
+  const std::unique_lock lock = admission::lock_unless_interrupted(creating_);
+  if (!lock || !reserve_.claim(reserve, ledger_.limit())) return CUDA_ERROR_OUT_OF_MEMORY;
   ledger::NvmlSnapshot before;
   Size unexplained = 0;
   const Attempt attempt = [&] {
@@ -87,9 +88,9 @@ CUresult Allocator::create_context(const Attempt& create) {
     return create();
   };
   const Size usual = beside_claims ? ledger::usual_context(ledger::snapshot_peers(site_.own_slot()).others) : 0;
-  CUresult result = rescue_.leaves_enough(usual) ? attempt() : CUDA_ERROR_OUT_OF_MEMORY;
+  CUresult result = queue_.leaves_enough(usual) ? attempt() : CUDA_ERROR_OUT_OF_MEMORY;
   if (result == CUDA_ERROR_OUT_OF_MEMORY)
-    result = rescue_.run(std::min(std::max(context_guess, usual), site_.device.capacity), patience(), attempt);
+    result = queue_.allocate(std::min(std::max(context_guess, usual), site_.device.capacity), patience(), attempt);
   if (result == CUDA_SUCCESS) size_matters ? probe_.context_created(before) : probe_.estimate_context(unexplained);
   reserve_.arrived();
   site_.own_slot().mine().wakeups.memory.wake();
@@ -122,7 +123,7 @@ std::optional<ledger::Ledger::Hold> Allocator::hold(Size size) {
   if (std::optional<ledger::Ledger::Hold> held = ledger_.hold(size)) return held;
   if (size <= ledger_.limit()) release_caches();
   std::optional<ledger::Ledger::Hold> held = ledger_.hold(size);
-  if (!held) rescue_.log(size, "limit", {});
+  if (!held) queue_.log(size, "limit", {});
   return held;
 }
 
@@ -139,7 +140,8 @@ Allocator::Allocation Allocator::take(Size size, const Attempt& attempt) {
     const CUresult result = attempt();
     return result == CUDA_ERROR_OUT_OF_MEMORY && free_postponed() ? attempt() : result;
   };
-  const CUresult result = held ? rescue_.run(size, patience(), std::cref(with_postponed)) : CUDA_ERROR_OUT_OF_MEMORY;
+  const CUresult result =
+      held ? queue_.allocate(size, patience(), std::cref(with_postponed)) : CUDA_ERROR_OUT_OF_MEMORY;
   return result == CUDA_SUCCESS ? Allocation{result, std::move(held)} : Allocation{result};
 }
 
@@ -182,7 +184,7 @@ std::optional<Usage> Allocator::shown(const ReadUsage& read) {
   // The first reading waits for neighbours, perhaps with the GIL. One that does the same must not wait for this
   // process.
   std::optional<ledger::Counted> waiter;
-  if (!has_read_.exchange(true)) rescue_.count_waiter(waiter);
+  if (!has_read_.exchange(true)) queue_.count_waiter(waiter);
   return readings_.take(reader, [&]() -> std::optional<ledger::Readings::Figures> {
     probe_.refresh_pools();
     const std::optional<Usage> real = read();

@@ -66,11 +66,11 @@ class Allocator {
     const ledger::Site& site;
     ledger::Ledger& ledger;
     ledger::UsageProbe& probe;
-    admission::Rescue& rescue;
+    admission::MemoryQueue& queue;
     std::function<SharedSettings()> settings;
   };
   Parts parts() {
-    return {site_, ledger_, probe_, rescue_, [this] { return settings(); }};
+    return {site_, ledger_, probe_, queue_, [this] { return settings(); }};
   }
   // Before start().
   void add(evict::Spiller& spiller) {
@@ -104,9 +104,9 @@ class Allocator {
   ledger::Ledger ledger_{site_.member};
   ledger::Pools pools_{site_.device.ordinal, ledger_};
   ledger::UsageProbe probe_{site_, ledger_, pools_};
-  admission::Reserve reserve_{site_, probe_};
-  admission::Rescue rescue_{site_, probe_};
-  evict::EvictList evict_list_{site_, ledger_, pools_, probe_, rescue_};
+  admission::MemoryQueue queue_{site_.device, site_.member, probe_, site_.gate, site_.log};
+  admission::Reserve reserve_{site_.device, site_.member, queue_, site_.log};
+  evict::EvictList evict_list_{site_, ledger_, pools_, probe_, queue_};
   ledger::Readings& readings_ = ledger::Readings::of(site_.device.uuid);
   std::atomic<bool> has_read_{false};
   std::atomic<Size> used_at_poll_{0};  // by this process

@@ -19,7 +19,7 @@ bool Allocator::keeps_limit(Size wanted) {
   if (fits()) return true;
   probe_.measure();
   if (fits()) return true;
-  rescue_.log(wanted, "limit", {});
+  queue_.log(wanted, "limit", {});
   return false;
 }
 
@@ -89,7 +89,7 @@ CUresult Allocator::allocate_in_graph(Size size, const Attempt& attempt) {
 CUresult Allocator::run_graph(CUgraphExec exec, CUstream stream, const Attempt& attempt) {
   const auto rescued = [&](const Attempt& call) {
     const CUresult result = call();
-    return result == CUDA_ERROR_OUT_OF_MEMORY ? rescue_.run(pools_.graph_allocation(), patience(), call) : result;
+    return result == CUDA_ERROR_OUT_OF_MEMORY ? queue_.allocate(pools_.graph_allocation(), patience(), call) : result;
   };
   if (ledger_.limit() == 0) return rescued(attempt);
   // A launch cannot be taken back, so an upload shows first what it will take.

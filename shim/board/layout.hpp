@@ -18,7 +18,7 @@
 namespace cugate::board {
 
 inline constexpr std::uint64_t magic = 0x4442657461677563;  // "cugateBD"
-inline constexpr std::uint32_t layout_version = 2;
+inline constexpr std::uint32_t layout_version = 3;
 inline constexpr std::size_t page_size = 4096;
 
 template <class T>
@@ -55,7 +55,7 @@ struct GpuMemory {
   Shared<std::uint64_t> used;
   Shared<Time> next_round_at;     // whoever moves this on by CAS runs a round of eviction, and renews it as a lease
   Shared<Duration> backoff;       // that followed the last round; 0 if it reached the target
-  Shared<Time> claimed_until;     // a hint: after this no slot has a reserve or a starved allocation
+  Shared<Time> claimed_until;     // a hint: after this no slot has a reserve, or waits for memory
   Shared<std::uint64_t> evicted;  // all the bytes that evictors have freed; it wraps
 };
 
@@ -154,17 +154,30 @@ inline constexpr std::array<std::string_view, 8> memory_kind_names{"plain",  "ma
 // What a process's evictors could free. A command can free other programs' memory too.
 enum class Reach : std::uint8_t { nothing, own, any };
 
+// What a process waits for in the queue for memory.
+enum class Need : std::uint8_t { allocation, restore, reserve };
+
+// A process's place in that queue. `since` is written last and read first, and the rest means nothing while it is 0.
+struct Wait {
+  Shared<Time> since;
+  Shared<std::uint64_t> wanted;
+  Shared<Need> need;
+  Shared<std::uint8_t> resting;  // no eviction can help it now, so it waits for others to finish
+};
+
+// How far a memory_reserve has come. While it is `arriving` its context is being created, whose size nobody knows yet.
+enum class Grant : std::uint8_t { queued, arriving, held };
+
 // The owner writes these. Bytes.
 struct Memory {
   Shared<std::uint64_t> used, peak, limit, spilled;
   std::array<Shared<std::uint64_t>, memory_kind_names.size()> kinds;  // the parts of `used`, by MemoryKind
   Shared<std::uint64_t> pending;  // allocations under way, written before the rest of a group is read
-  // memory_reserve. It is a claim unless the process is queued: write `queued_at` first, and read it last.
+  // memory_reserve. It is a claim unless it is queued: write `grant` first, and read it last.
   Shared<std::uint64_t> reserve;
-  Shared<Time> queued_at;  // 0 unless it waits for its reserve
-  Shared<std::uint64_t> wanted;
-  Shared<Time> starved_at;        // 0 unless an allocation of `wanted` waits for memory
-  Shared<std::uint8_t> arriving;  // has its reserve and is creating its context, whose size nobody knows yet
+  Shared<Grant> grant;
+  Wait wait;
+  Shared<std::uint8_t> has_allocated;  // ever, on this GPU
   Shared<Reach> reach;
   Shared<std::uint8_t> evicting;  // runs an evictor, whose bytes are added to GpuMemory::evicted before this is cleared
   // These are 0 unless the process has the `spill` evictor. `spilled` is no part of `used`, but counts against `limit`.
@@ -173,17 +186,33 @@ struct Memory {
   Shared<std::uint64_t> immovable;  // the part of `used` that can never move
   Shared<Time> resident_until;      // until then equals wait for its memory
 
-  bool queued() const { return queued_at.load() != Time{}; }
+  bool queued() const { return reserve.load() != 0 && grant.load() == Grant::queued; }
 };
 
-// Why another process asks for an eviction.
-enum class Reason : std::uint8_t { oom, manual, threshold, newcomer };
-inline constexpr std::array<std::string_view, 4> reason_names{"oom", "manual", "threshold", "newcomer"};
+// Why another process asks for an eviction, most urgent first.
+enum class Reason : std::uint8_t { oom, manual, newcomer, threshold };
+inline constexpr std::array<std::string_view, 4> reason_names{"oom", "manual", "newcomer", "threshold"};
 
-// Anyone stores `wanted` and raises `asked`. The owner evicts, adds to `freed`, and copies `asked` to `answered`.
+// A request to evict, in one word without padding. All zero is none.
 struct Request {
-  Shared<std::uint64_t> wanted, freed;
-  Shared<std::uint32_t> asked, answered;
+  static constexpr std::uint64_t most_wanted = (std::uint64_t{1} << 44) - 1;
+  std::uint64_t present : 1;
+  std::uint64_t reason : 2;
+  std::uint64_t asker : 9;    // its slot, or `slot_count` if it has none
+  std::int64_t priority : 8;  // the asker's
+  std::uint64_t wanted : 44;  // bytes
+  bool operator==(const Request&) const = default;
+};
+
+// Anyone puts a request into an empty entry, by CAS. The owner evicts, stores `freed`, and empties the entry by CAS.
+struct Inbox {
+  static constexpr std::size_t size = 32;
+  struct Entry {
+    Shared<Request> request;
+    Shared<std::uint64_t> freed;
+  };
+  Shared<std::uint32_t> asked;  // askers raise this to choose an entry
+  std::array<Entry, size> entries;
 };
 
 // `cugate set` stores values and then raises `serial`. The owner copies `serial` to `applied` once they are in force.
@@ -206,7 +235,7 @@ struct Tenancy {
   Overrides overrides;
   Identity identity;
   Memory memory;
-  std::array<Request, reason_names.size()> requests;  // by Reason
+  Inbox inbox;
 };
 
 // A slot belongs to the process that holds the kernel's lock on the byte of the file with the slot's index.
@@ -229,7 +258,7 @@ struct Layout {
   std::array<StoredDecision, 2 * slot_count> decisions;
 };
 
-static_assert(Shared<Time>::is_always_lock_free);
+static_assert(Shared<Time>::is_always_lock_free && Shared<Request>::is_always_lock_free && sizeof(Request) == 8);
 static_assert(sizeof(Slot) == 2048 && sizeof(Turn) == 32 && sizeof(Summary) == 32);
 
 }  // namespace cugate::board

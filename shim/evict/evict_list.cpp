@@ -128,7 +128,7 @@ bool EvictList::dispatch(Evictor evictor, const Eviction& eviction, bool urgent,
       return run_guarded(eviction, "pools", pools_busy_, [this] { return trim_pools(site_, pools_); });
     case Evictor::frameworks:
       // A framework that waits in an allocation holds its allocator's lock, and empties its own cache if that fails.
-      return !rescue_.waiting() && empty_caches(eviction, urgent);
+      return !queue_.waiting() && empty_caches(eviction, urgent);
     case Evictor::command:
       return run_command(eviction, settings.evict_command);
     case Evictor::spill:

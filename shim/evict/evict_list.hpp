@@ -3,7 +3,7 @@
 
 #include <bitset>
 
-#include "shim/admission/rescue.hpp"
+#include "shim/admission/memory_queue.hpp"
 #include "shim/evict/spiller.hpp"
 
 namespace cugate::evict {
@@ -32,8 +32,8 @@ class EvictList {
   };
 
   EvictList(const ledger::Site& site, ledger::Ledger& ledger, ledger::Pools& pools, ledger::UsageProbe& probe,
-            const admission::Rescue& rescue)
-      : site_(site), ledger_(ledger), pools_(pools), probe_(probe), rescue_(rescue), warnings_(site.log) {}
+            const admission::MemoryQueue& queue)
+      : site_(site), ledger_(ledger), pools_(pools), probe_(probe), queue_(queue), warnings_(site.log) {}
 
   // Before any thread uses the list.
   void add(Spiller& spiller) { spiller_ = &spiller; }
@@ -57,7 +57,7 @@ class EvictList {
   ledger::Ledger& ledger_;
   ledger::Pools& pools_;
   ledger::UsageProbe& probe_;
-  const admission::Rescue& rescue_;
+  const admission::MemoryQueue& queue_;
   Spiller* spiller_ = nullptr;
   Warnings warnings_;
   std::atomic<bool> pools_busy_{false}, frameworks_busy_{false}, freeing_postponed_{false}, closed_{false};

@@ -27,19 +27,20 @@ void Scheduler::step(const SharedSettings& settings, std::optional<Usage> gpu) {
   const board::Reach own = settings->process.evict.empty() ? board::Reach::nothing : board::Reach::own;
   site_.own_slot().mine().memory.reach = (usable & only(Evictor::command)).any() ? board::Reach::any : own;
   if (running_.load()) return;
-  for (const Reason reason : {Reason::oom, Reason::manual, Reason::newcomer, Reason::threshold}) {
-    if (answer(reason, settings, usable)) return;
+  // Those for which no evictor may run are answered at once.
+  for (std::size_t i = 0; i < board::Inbox::size; ++i) {
+    const auto requests = board::PendingRequests::next(site_.own_slot().mine().inbox);
+    if (!requests) break;
+    if (answer(*requests, settings, usable)) return;
   }
   if (gpu) catch_up(settings, usable, *gpu);
   if (!running_.load()) evict_if_idle(settings, usable);
 }
 
-bool Scheduler::answer(Reason reason, const SharedSettings& settings, EvictorSet usable) {
-  board::Request& request = site_.own_slot().mine().requests[static_cast<std::size_t>(reason)];
-  const std::uint32_t serial = request.asked.load();
-  if (serial == request.answered.load()) return false;
+bool Scheduler::answer(const board::PendingRequests& requests, const SharedSettings& settings, EvictorSet usable) {
+  const Reason reason = requests.reason;
   Order order{.reason = board::reason_names[static_cast<std::size_t>(reason)],
-              .wanted = request.wanted,
+              .wanted = requests.wanted,
               .everything = reason == Reason::manual || reason == Reason::newcomer,
               .allowed = usable,
               .urgent = reason == Reason::manual || reason == Reason::oom};
@@ -48,10 +49,9 @@ bool Scheduler::answer(Reason reason, const SharedSettings& settings, EvictorSet
     order.allowed = allowed_by_threshold(usable);
     owed_.set();
   }
-  start(order, settings, [this, reason, order, serial, &request](const EvictList::Result& result) {
+  start(order, settings, [this, reason, order, requests](const EvictList::Result& result) {
     if (reason == Reason::threshold) note_threshold_eviction(order, result);
-    request.freed += result.freed;
-    request.answered = serial;
+    requests.answer(result.freed);
   });
   return running_.load();
 }

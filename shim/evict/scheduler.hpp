@@ -1,6 +1,7 @@
 // Decides when this process evicts on one GPU, and which evictors may run. They run on a thread of their own.
 #pragma once
 
+#include "shim/board/eviction.hpp"
 #include "shim/evict/evict_list.hpp"
 
 namespace cugate::evict {
@@ -23,7 +24,7 @@ class Scheduler {
   using Order = EvictList::Order;
   using Done = std::function<void(const EvictList::Result&)>;
 
-  bool answer(board::Reason reason, const SharedSettings& settings, EvictorSet usable);
+  bool answer(const board::PendingRequests& requests, const SharedSettings& settings, EvictorSet usable);
   EvictorSet if_idle_for(Duration time, EvictorSet evictors) const;
   EvictorSet allowed_by_threshold(EvictorSet usable) const;
   void note_threshold_eviction(const Order& order, const EvictList::Result& result);

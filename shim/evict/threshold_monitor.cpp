@@ -30,19 +30,19 @@ void ThresholdMonitor::step(Usage gpu) {
   round_->lease = now + lease;
 
   // The figure must be newer than the last answer, or the next process would be asked for nothing.
-  const bool answered = round_->canvass.answered();
+  const bool answered = round_->request.answered();
   if (answered) gpu = probe_.poll().value_or(gpu);
   if (gpu.used <= target && answered) return end(true, now);
   if (gpu.used <= target && now - round_->began < lease) return;  // so that the record has the bytes freed
-  if (gpu.used > target && round_->canvass.advance(gpu.used - target) && now - round_->began < longest_round) return;
+  if (gpu.used > target && round_->request.advance(gpu.used - target) && now - round_->began < longest_round) return;
   end(probe_.poll().value_or(gpu).used <= target, now);
 }
 
 void ThresholdMonitor::begin(Usage gpu, Time now) {
   const board::OwnSlot& own_slot = site_.own_slot();
-  const admission::Canvass canvass(own_slot.board(), board::Reason::threshold,
-                                   ledger::eviction_order(ledger::read_peers(own_slot.board())));
-  round_ = Round{&own_slot, now, now + lease, gpu, canvass};
+  const board::EvictionRequest request(own_slot.board(), board::Reason::threshold, own_slot.mine().demand.priority,
+                                       ledger::slots_of(ledger::eviction_order(ledger::read_peers(own_slot.board()))));
+  round_ = Round{&own_slot, now, now + lease, gpu, request};
 }
 
 void ThresholdMonitor::end(bool reached, Time now) {
@@ -55,7 +55,7 @@ void ThresholdMonitor::end(bool reached, Time now) {
                                   .number("capacity", round_->gpu.capacity)
                                   .number("threshold", header.rules.threshold.load())
                                   .number("target", header.rules.target.load())
-                                  .number("freed", round_->canvass.freed())
+                                  .number("freed", round_->request.freed())
                                   .flag("reached", reached)
                                   .time("backoff_us", backoff));
   round_.reset();

@@ -2,7 +2,7 @@
 // thread-safe.
 #pragma once
 
-#include "shim/admission/canvass.hpp"
+#include "shim/board/eviction.hpp"
 #include "shim/ledger/usage_probe.hpp"
 
 namespace cugate::evict {
@@ -20,7 +20,7 @@ class ThresholdMonitor {
     const board::OwnSlot* own_slot;
     Time began, lease;
     Usage gpu;
-    admission::Canvass canvass;
+    board::EvictionRequest request;
   };
 
   void begin(Usage gpu, Time now);

@@ -167,6 +167,8 @@ void Ledger::settle() {
   for (std::size_t kind = 0; kind < kinds_.size(); ++kind)
     update(shared.kinds[kind], excess(kinds_[kind], spilled_[kind]));
   update(shared.peak, peak_);
+  has_allocated_ = has_allocated_ || resident() != 0;
+  if (has_allocated_ && shared.has_allocated.load() == 0) shared.has_allocated = 1;
   update(shared.limit, limit());
   update(shared.spilled, spilled());
   update(shared.used, excess(total, spilled()));

@@ -97,7 +97,7 @@ class Ledger {
   // driver's last figure.
   Size slack_ = 0, local_ = 0;
   std::int64_t correction_ = 0;
-  bool context_unmeasured_ = false;
+  bool context_unmeasured_ = false, has_allocated_ = false;
   Size pending_ = 0, peak_ = 0;
   unsigned holds_ = 0;
   std::uint64_t changes_ = 0;

@@ -5,6 +5,11 @@ namespace {
 
 Size size_of(const board::Shared<std::uint64_t>& field) { return std::min(field.load(), largest_size); }
 
+// The members of a group have one `job`.
+std::uint64_t process_key(const board::Tenancy& member) {
+  return member.demand.job ^ (member.identity.pid_namespace << 32) ^ static_cast<std::uint32_t>(member.identity.pid);
+}
+
 }  // namespace
 
 std::vector<Peer> read_peers(const board::Board& board) {
@@ -13,7 +18,9 @@ std::vector<Peer> read_peers(const board::Board& board) {
   board.each_member([&](std::size_t slot, const board::Tenancy& member) {
     const board::Memory& memory = member.memory;
     peers.push_back({.slot = slot,
+                     .process = process_key(member),
                      .priority = member.demand.priority,
+                     .joined_at = member.identity.joined_at,
                      .last_active = member.totals.last_active,
                      .responsive = member.demand.heartbeat.load() >= heard_since,
                      .reach = memory.reach,
@@ -21,10 +28,12 @@ std::vector<Peer> read_peers(const board::Board& board) {
                      .context = size_of(memory.kinds[static_cast<std::size_t>(board::MemoryKind::context)]),
                      .limit = size_of(memory.limit),
                      .reserve = size_of(memory.reserve),
-                     .queued_at = memory.queued_at,
-                     .arriving = memory.arriving != 0,
-                     .wanted = size_of(memory.wanted),
-                     .starved_at = memory.starved_at,
+                     .grant = memory.grant,
+                     .waiting_since = memory.wait.since,
+                     .wanted = size_of(memory.wait.wanted),
+                     .need = memory.wait.need,
+                     .resting = memory.wait.resting != 0,
+                     .has_allocated = memory.has_allocated != 0,
                      .spilled = size_of(memory.spilled),
                      .spillable = size_of(memory.spillable),
                      .resident_until = memory.resident_until});

@@ -23,7 +23,7 @@ GroupUse read_group(const board::Board& board, std::uint64_t group);
 // What idle members other than the board's own slot would spill for a process of this priority.
 Size read_offers(const board::Board& board, int priority);
 
-// Whether any slot may have a claim or a starved allocation. Cheap enough for every allocation.
+// Whether any slot may have a reserve, or wait for memory. Cheap enough for every allocation.
 inline bool may_have_claims(const board::OwnSlot& own_slot) {
   return base::now() < own_slot.header().memory.claimed_until.load();
 }

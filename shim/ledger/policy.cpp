@@ -4,22 +4,8 @@
 #include <tuple>
 
 namespace cugate::ledger {
-namespace {
 
 using namespace std::chrono_literals;
-
-bool starves_ahead(const Peer& other, const Peer& me) {
-  const auto place = [](const Peer& peer) {
-    return std::tuple(-std::int64_t{peer.priority}, peer.starved() ? peer.starved_at : Time::max(), peer.slot);
-  };
-  return other.responsive && other.starved() && place(other) < place(me);
-}
-
-Size claim(const Peer& peer, Size context) {
-  return peer.limit != 0 ? std::min(peer.reserve + context, peer.limit) : peer.reserve + context;
-}
-
-}  // namespace
 
 std::vector<Peer> eviction_order(Peers peers) {
   std::vector<Peer> order(peers.begin(), peers.end());
@@ -49,16 +35,18 @@ bool could_free(Peers donors, Size shortfall) {
   return !donors.empty() && most >= shortfall;
 }
 
-bool is_beyond_reach(Peers others, Size size, Usage gpu) {
-  return size > gpu.free() && !could_free(eviction_order(others), size - gpu.free());
+std::vector<std::size_t> slots_of(Peers peers) {
+  std::vector<std::size_t> slots;
+  for (const Peer& peer : peers) slots.push_back(peer.slot);
+  return slots;
 }
 
-bool is_first_starved(Peers others, const Peer& me) {
-  return std::none_of(others.begin(), others.end(), [&](const Peer& other) { return starves_ahead(other, me); });
+Size claim(const Peer& peer, Size context) {
+  return peer.limit != 0 ? std::min(peer.reserve + context, peer.limit) : peer.reserve + context;
 }
 
 Size unfilled(const Peer& peer) {
-  return peer.reserve == 0 || peer.queued() ? 0 : excess(claim(peer, peer.context), peer.used);
+  return peer.reserve == 0 || peer.grant == board::Grant::queued ? 0 : excess(claim(peer, peer.context), peer.used);
 }
 
 Size claimed(Peers others) {
@@ -67,18 +55,11 @@ Size claimed(Peers others) {
   return sum;
 }
 
-Size kept_from(Peers others, const Peer& me, Size size) {
-  if (size <= unfilled(me)) return 0;
-  Size sum = 0;
-  for (const Peer& other : others) sum += std::max(unfilled(other), starves_ahead(other, me) ? other.wanted : 0);
-  return sum;
-}
-
-bool is_first_queued(Peers others, const Peer& me) {
-  return std::none_of(others.begin(), others.end(), [&](const Peer& other) {
-    const bool earlier = other.queued() && std::tie(other.queued_at, other.slot) < std::tie(me.queued_at, me.slot);
-    return other.responsive && (earlier || other.arriving);
-  });
+bool starts_after(const Peer& me, const Peer& other) {
+  if (!other.responsive || !other.waits_for_reserve()) return false;
+  if (me.waits_for_reserve()) return other.place() < me.place();
+  if (me.has_allocated || me.reserve != 0) return false;
+  return other.priority != me.priority ? other.priority > me.priority : other.waiting_since < me.joined_at;
 }
 
 Size usual_context(Peers others) {
@@ -87,13 +68,6 @@ Size usual_context(Peers others) {
     if (other.context != 0 && (context == 0 || other.context < context)) context = other.context;
   }
   return context;
-}
-
-Size reserve_shortfall(Peers others, const Peer& me, Usage gpu) {
-  // An unused GPU still has a few pages taken.
-  const Size most = excess(gpu.capacity, 16 * page);
-  const Size need = excess(std::min(claim(me, usual_context(others)), most), me.used);
-  return excess(need + claimed(others), gpu.free());
 }
 
 Usage shown(Usage gpu, Size limit, Size own) {

@@ -1,10 +1,11 @@
-// Who gives memory back, who gets it, and who waits: pure functions of plain values.
+// Who gives memory back, and what is kept for whom: pure functions of plain values.
 //
-// Nothing here is counted or locked on the board. Queues and claims derive from the living peers each time, so a
+// Nothing here is counted or locked on the board. Claims derive from the living peers each time, so a
 // process that dies or stops drops out by itself.
 #pragma once
 
 #include <span>
+#include <tuple>
 #include <vector>
 
 #include "shim/board/layout.hpp"
@@ -15,21 +16,27 @@ namespace cugate::ledger {
 // One process on the board.
 struct Peer {
   std::size_t slot = 0;
+  std::uint64_t process = 0;  // the same on each of its GPUs
   int priority = 0;
-  Time last_active{};
+  Time joined_at{}, last_active{};
   bool responsive = true;  // has a heartbeat
   board::Reach reach = board::Reach::own;
   Size used = 0, context = 0, limit = 0;
   Size reserve = 0;
-  Time queued_at{};
-  bool arriving = false;
+  board::Grant grant = board::Grant::queued;
+  Time waiting_since{};  // these four are its board::Wait
   Size wanted = 0;
-  Time starved_at{};
+  board::Need need = board::Need::allocation;
+  bool resting = false;
+  bool has_allocated = false;
   Size spilled = 0, spillable = 0;
   Time resident_until{};
 
-  bool queued() const { return queued_at != Time{}; }
-  bool starved() const { return starved_at != Time{}; }
+  bool waits() const { return waiting_since != Time{}; }
+  bool waits_for_reserve() const { return waits() && need == board::Need::reserve; }
+  bool needs_memory_now() const { return waits() && !resting; }
+  // In the queue for memory: by priority, then arrival. One that does not wait yet is last of its priority.
+  auto place() const { return std::tuple(-std::int64_t{priority}, waits() ? waiting_since : Time::max(), slot); }
 };
 using Peers = std::span<const Peer>;
 
@@ -40,23 +47,20 @@ std::vector<Peer> donors(Peers others, const Peer& asker);
 // Whether asking them could make up the shortfall.
 bool could_free(Peers donors, Size shortfall);
 
-// Whether `size` would not fit even if all the others gave up all that they can, for whoever asked.
-bool is_beyond_reach(Peers others, Size size, Usage gpu);
+// The peers' slots, in the same order.
+std::vector<std::size_t> slots_of(Peers peers);
 
-// Failed allocations wait by priority, then arrival. One that has not failed yet is last of its priority.
-bool is_first_starved(Peers others, const Peer& me);
-// What a reserve still keeps for its owner. It covers allocations: the context comes on top, within any limit.
+// What a reserve covers: allocations, and a context of this size on top, within any limit.
+Size claim(const Peer& peer, Size context);
+// What a granted reserve still keeps for its owner.
 Size unfilled(const Peer& peer);
 Size claimed(Peers others);
-// The free memory that `me` must leave alone when it allocates `size`: claims, and what those ahead of it wait for.
-Size kept_from(Peers others, const Peer& me, Size size);
+// Whether `other` waits for a reserve, and `me` must leave it the free memory because it starts later or has a lower
+// priority. A job that is already running never must: the reserve waits for it to finish.
+bool starts_after(const Peer& me, const Peer& other);
 
 // A context takes much the same in every process. 0 if no peer's has been measured.
 Size usual_context(Peers others);
-// Reserves are granted in order of arrival, one context at a time.
-bool is_first_queued(Peers others, const Peer& me);
-// How much more must be free before the reserve of `me` can be granted.
-Size reserve_shortfall(Peers others, const Peer& me, Usage gpu);
 
 // The GPU that a process is shown. `limit` is 0 for none, and `own` is the use of its whole group.
 // Like a real card, it is whole pages.

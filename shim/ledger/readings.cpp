@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <map>
 #include <memory>
-#include <thread>
 #include <utility>
 
 #include "shim/board/eviction.hpp"
@@ -21,25 +20,22 @@ constexpr unsigned readings_of_a_watcher = 8;
 constexpr Duration time_of_a_watcher = 10s;
 
 PeerSnapshot snapshot_of(const board::Board& board, int priority) {
-  PeerSnapshot snapshot{{.slot = board.locked_slot(), .priority = priority}, read_peers(board)};
-  std::erase_if(snapshot.others, [&](const Peer& peer) { return peer.slot == board.locked_slot(); });
+  PeerSnapshot snapshot{{.slot = board.locked_slot(), .priority = priority, .joined_at = Time::max()},
+                        read_peers(board)};
+  std::erase_if(snapshot.others, [&](const Peer& peer) {
+    if (peer.slot == board.locked_slot()) snapshot.me = peer;
+    return peer.slot == board.locked_slot();
+  });
   return snapshot;
 }
 
 // All at once. One that is busy answers at once, with nothing. Returns whether anybody was asked.
 bool ask_for_caches(const Readings::Reader& reader) {
   const auto [me, others] = snapshot_of(reader.board, reader.priority);
-  std::vector<board::Asking> asked;
-  for (const Peer& donor : donors(others, me))
-    asked.emplace_back(reader.board, donor.slot, board::Reason::newcomer, donor.used);
-  const Time deadline = base::now() + std::min(reader.patience, longest_wait_for_caches);
-  for (const board::Asking& each : asked) {
-    while (each.state() == board::Asking::State::pending && base::now() < deadline) {
-      std::this_thread::sleep_for(500us);
-      reader.board.reap_slot(each.slot());
-    }
-  }
-  return !asked.empty();
+  const std::vector<std::size_t> slots = slots_of(donors(others, me));
+  board::EvictionRequest(reader.board, board::Reason::newcomer, reader.priority, slots)
+      .ask_all(std::min(reader.patience, longest_wait_for_caches));
+  return !slots.empty();
 }
 
 // The flags before the count, since an evictor adds to the count and then clears its flag.
@@ -50,8 +46,11 @@ Size evicted_since(const board::Board& board, std::uint64_t count) {
 }
 
 Usage with_claims_and_offers(const Readings::Reader& reader, const Readings::Figures& figures) {
-  const bool any_claims = base::now() < reader.board.header().memory.claimed_until.load();
-  const Size claims = any_claims ? claimed(snapshot_of(reader.board, reader.priority).others) : 0;
+  Size claims = 0;
+  if (base::now() < reader.board.header().memory.claimed_until.load()) {
+    const auto [me, others] = snapshot_of(reader.board, reader.priority);
+    for (const Peer& other : others) claims += std::max(unfilled(other), starts_after(me, other) ? other.wanted : 0);
+  }
   const Size offers =
       reader.spills && reader.patience > Duration::zero() ? read_offers(reader.board, reader.priority) : 0;
   return {excess(figures.gpu.used + figures.spilled, offers) + claims, figures.gpu.capacity};

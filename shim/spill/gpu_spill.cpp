@@ -70,7 +70,7 @@ bool GpuSpill::spill(const evict::Eviction& eviction) {
     }
     if (stats.bytes != 0) {
       restorer_.reset();
-      residency_.lose(store_.device_access().barrier().held_a_call() || store_.parts().rescue.waiting());
+      residency_.lose(store_.device_access().barrier().held_a_call() || store_.parts().queue.waiting());
       high_water_ = std::max(high_water_, store_.spilled());
       spilled_at_ = high_water_at_ = base::now();
     }
@@ -131,7 +131,7 @@ bool GpuSpill::tidy(bool first) {
   if (CUcontext context = store_.site().context()) current.emplace(context);
   if (first) arenas_.trim_idle();
   // No hooked call needs this before it passes the barrier, but whatever else has the addresses does.
-  const bool unwanted = base::now() - spilled_at_.load() >= evict::idle_after && !store_.parts().rescue.waiting();
+  const bool unwanted = base::now() - spilled_at_.load() >= evict::idle_after && !store_.parts().queue.waiting();
   if (!store_.is_settled() && unwanted) {
     store_.settle_one();
     lock.unlock();
@@ -140,7 +140,8 @@ bool GpuSpill::tidy(bool first) {
   }
   // Making a page holds a lock in the kernel's driver that every process's move needs.
   const ledger::PeerSnapshot snapshot = ledger::snapshot_peers(store_.site().own_slot());
-  if (std::any_of(snapshot.others.begin(), snapshot.others.end(), std::mem_fn(&ledger::Peer::starved))) return false;
+  if (std::any_of(snapshot.others.begin(), snapshot.others.end(), std::mem_fn(&ledger::Peer::needs_memory_now)))
+    return false;
   std::vector<Size> sizes;
   if (const Size wanted = pages_wanted(snapshot); wanted != 0) {
     for (const Chunk* chunk : store_.choose_to_spill(wanted)) sizes.push_back(chunk->size());

@@ -4,6 +4,8 @@
 #include <bit>
 #include <optional>
 
+#include "shim/admission/order.hpp"
+
 namespace cugate::spill {
 
 using namespace std::chrono_literals;
@@ -44,23 +46,6 @@ Size expected_spill(ledger::Peers others, const ledger::Peer& me, Usage gpu, Siz
   return std::max(over, owed != 0 ? owed + headroom(gpu.capacity) : 0);
 }
 
-Duration residency_for(Duration cost) { return std::clamp<Duration>(10 * cost, 100ms, longest_residency); }
-
-Size spillable_by(ledger::Peers peers) {
-  Size sum = 0;
-  for (const ledger::Peer& peer : peers) sum += peer.spillable;
-  return sum;
-}
-
-RestorePlan plan_restore(ledger::Peers others, const ledger::Peer& me, Size shortfall, Time now) {
-  RestorePlan plan{false, ledger::donors(others, me)};
-  const auto resident = [&](const ledger::Peer& peer) {
-    return peer.priority == me.priority && peer.resident_until > now &&
-           peer.resident_until <= now + 2 * longest_residency;
-  };
-  const bool any_resident = std::erase_if(plan.donors, resident) != 0;
-  plan.wait = any_resident && spillable_by(plan.donors) < shortfall;
-  return plan;
-}
+Duration residency_for(Duration cost) { return std::clamp<Duration>(10 * cost, 100ms, admission::longest_residency); }
 
 }  // namespace cugate::spill

@@ -1,4 +1,4 @@
-// What moves, when, and who waits for it: pure functions of plain values.
+// What moves, and when: pure functions of plain values.
 #pragma once
 
 #include "shim/ledger/policy.hpp"
@@ -23,17 +23,7 @@ std::vector<std::size_t> choose(std::span<const Size> sizes, Size wanted, Size u
 // How much `me` may soon be asked to spill.
 Size expected_spill(ledger::Peers others, const ledger::Peer& me, Usage gpu, Size target);
 
-inline constexpr Duration longest_residency = std::chrono::seconds(30);
 // What a wait of `cost` for memory earns.
 Duration residency_for(Duration cost);
-
-// What the peers could spill together.
-Size spillable_by(ledger::Peers peers);
-
-struct RestorePlan {
-  bool wait = false;                 // for an equal's residency to end
-  std::vector<ledger::Peer> donors;  // otherwise, whom to ask
-};
-RestorePlan plan_restore(ledger::Peers others, const ledger::Peer& me, Size shortfall, Time now);
 
 }  // namespace cugate::spill

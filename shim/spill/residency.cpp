@@ -26,7 +26,7 @@ void Residency::await_end(Time deadline) const {
     const auto [me, others] = ledger::snapshot_peers(site_.own_slot());
     if (std::min(me.resident_until, deadline) <= base::now()) return;
     const auto outranks = [priority = me.priority](const ledger::Peer& peer) {
-      return peer.starved() && peer.priority > priority;
+      return peer.needs_memory_now() && peer.priority > priority;
     };
     if (std::any_of(others.begin(), others.end(), outranks)) return;
   }

@@ -1,14 +1,14 @@
 #include "shim/spill/restorer.hpp"
 
-#include <thread>
-
-#include "shim/admission/canvass.hpp"
+#include "shim/admission/ctrl_c.hpp"
+#include "shim/admission/memory_queue.hpp"
 #include "shim/evict/evictor_thread.hpp"
 
 namespace cugate::spill {
 namespace {
 
 using namespace std::chrono_literals;
+using admission::Progress;
 
 // Residencies come in order of arrival, so only a long queue or a bad board reaches this.
 constexpr Duration longest_wait = 10min;
@@ -27,20 +27,9 @@ class Restorer::Attempt {
         patience_(patience) {}
 
   void run() {
-    while (await_turn()) {
-      const std::unique_lock turn(store_.parts().rescue.turn(), patience_);
-      if (!turn) break;
-      const Time began = base::now();
-      const bool overtaken = take_room();
-      if (move_) move_->finish();
-      whole_ = store_.spilled() == 0;
-      move_.reset();
-      duration_ += base::now() - began;
-      // Before it leaves the queue, so that the next in line sees it.
-      if (stats_.bytes != 0) residency_.earn(duration_);
-      site_.own_slot().mine().memory.starved_at = Time{};
-      if (!overtaken || stats_.bytes != 0) break;
-    }
+    const auto wanted = [this] { return excess(store_.spilled(), move_ ? move_->under_way() : 0); };
+    store_.parts().queue.wait(
+        {board::Need::restore, patience_, wanted, [this](const auto& look) { return take(look); }});
     if (stats_.failure) store_.warn("a restore stopped, and the rest stays on the host", *stats_.failure);
     if (stats_.bytes != 0 || asked_ || stats_.failure) log();
   }
@@ -50,86 +39,40 @@ class Restorer::Attempt {
   bool failed() const { return stats_.failure && !stats_.failure->is_transient(); }
 
  private:
-  struct Room {
-    ledger::PeerSnapshot snapshot;
-    Size left, available;
-
-    Size shortfall() const { return excess(left, available); }
-  };
-
-  Room look() {
-    ledger::PeerSnapshot snapshot = ledger::snapshot_peers(site_.own_slot());
-    snapshot.me.starved_at = arrival_;
-    const Size left = excess(store_.spilled(), move_ ? move_->under_way() : 0);
-    const Size available =
-        excess(store_.parts().probe.usage().free(), ledger::kept_from(snapshot.others, snapshot.me, left));
-    return {std::move(snapshot), left, available};
-  }
-
-  bool is_over() const { return store_.spilled() == 0 || site_.contexts.closing(); }
-
-  // It is not in the queue meanwhile, or the resident could not allocate.
-  bool await_turn() {
-    for (; !is_over() && base::now() < arrival_ + longest_wait; std::this_thread::sleep_for(300us)) {
-      const Room room = look();
-      const auto& [me, others] = room.snapshot;
-      if (room.shortfall() == 0 || patience_ == Duration::zero()) return true;
-      if (ledger::is_first_starved(others, me) && !plan_restore(others, me, room.shortfall(), base::now()).wait)
-        return true;
+  // Starts to bring back one chunk, if there is room for it.
+  Progress take(const admission::Look& look) {
+    const auto& [me, others] = look.peers;
+    const Time now = base::now();
+    asked_ = look.asked;
+    if (move_) move_->poll();
+    if (me.wanted == 0 || stats_.failure || site_.contexts.closing() || now >= arrival_ + longest_wait) return finish();
+    if (!look.has_turn && !look.last && look.verdict.shortfall != 0) {
+      // Somebody else's turn comes first. With a part of its memory back, the process goes on meanwhile.
+      finish();
+      return stats_.bytes != 0 ? Progress::done : Progress::none;
     }
-    return false;
-  }
+    if (!turn_began_) turn_began_ = progress_at_ = now;
 
-  // Returns whether somebody else's turn came first.
-  bool take_room() {
-    std::optional<admission::Canvass> canvass;
-    bool asking = patience_ != Duration::zero();
-    for (Time progress_at = base::now(); !is_over();) {
-      if (move_) move_->poll();
-      if (stats_.failure) break;
-      const bool answered = canvass && canvass->answered();
-      const Room room = look();
-      const auto& [me, others] = room.snapshot;
-      if (room.left == 0) break;
-      if (asking) claim(room.left);
-
-      // Where it cannot all come back, the neighbours keep their headroom.
-      const bool whole = room.shortfall() <= (asking ? spillable_by(ledger::donors(others, me)) : 0);
-      if (restore_one(excess(room.available, whole ? 0 : headroom(site_.device.capacity)))) {
-        progress_at = base::now();
-        if (canvass || room.shortfall() == 0) continue;
-      } else if (!asking) {
-        break;
-      }
-      if (!asking) continue;
-
-      if (!ledger::is_first_starved(others, me)) return true;
-      if (!canvass) {
-        RestorePlan plan = plan_restore(others, me, room.shortfall(), base::now());
-        if (plan.wait) return true;
-        asked_ |= !plan.donors.empty();
-        canvass.emplace(site_.own_slot().board(), board::Reason::oom, std::move(plan.donors));
-      }
-      // An answer that came since the look has not been tried yet.
-      if (answered != canvass->answered()) continue;
-      if (!canvass->advance(std::max(room.shortfall(), page))) {
-        asking = canvass->freed() != 0;
-        canvass.reset();
-        continue;
-      }
-      const Duration stalled = base::now() - progress_at;
-      if (stalled > longest_stall) move_.reset();
-      asking = stalled < patience_;
-      std::this_thread::sleep_for(100us);
+    // Where it cannot all come back, the neighbours keep their headroom.
+    const bool whole = look.verdict.shortfall <= (look.last ? 0 : admission::spillable_by(ledger::donors(others, me)));
+    if (restore_one(excess(look.verdict.available, whole ? 0 : headroom(site_.device.capacity)))) {
+      progress_at_ = base::now();
+      return Progress::some;
     }
-    return false;
+    if (look.last) return finish();
+    if (now - progress_at_ > longest_stall) move_.reset();
+    return Progress::none;
   }
 
-  void claim(Size size) const {
-    board::Memory& mine = site_.own_slot().mine().memory;
-    mine.wanted = size;
-    mine.starved_at = arrival_;
-    ledger::announce_claims(site_.own_slot());
+  // Before it leaves the queue, so that the next in line sees the residency.
+  Progress finish() {
+    if (move_) move_->finish();
+    whole_ = store_.spilled() == 0;
+    move_.reset();
+    if (turn_began_) duration_ += base::now() - *turn_began_;
+    turn_began_.reset();
+    if (stats_.bytes != 0) residency_.earn(duration_);
+    return Progress::done;
   }
 
   bool restore_one(Size available) {
@@ -169,7 +112,9 @@ class Restorer::Attempt {
   const ledger::Site& site_ = store_.site();
   const Duration patience_;
   const Time arrival_ = base::now();
-  Duration duration_{};
+  std::optional<Time> turn_began_;
+  Time progress_at_{};
+  Duration duration_{};  // of its turns
   MoveStats stats_;
   bool asked_ = false, whole_ = false;
   std::optional<Size> refused_with_;
@@ -193,9 +138,9 @@ void Restorer::reset() {
 
 void Restorer::run(bool insist) {
   if (insist ? !is_possible() : !is_due()) return;
-  const ledger::Counted waiter = store_.parts().rescue.count_waiter();
-  const std::lock_guard lock(running_);
-  if (insist ? !is_possible() : !is_due()) return;
+  const ledger::Counted waiter = store_.parts().queue.count_waiter();
+  const std::unique_lock lock = admission::lock_unless_interrupted(running_);
+  if (!lock || (insist ? !is_possible() : !is_due())) return;
 
   const bool may_ask = insist || base::now() >= ask_at_.load();
   std::optional<gate::GateBypass> bypass;

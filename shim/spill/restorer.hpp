@@ -1,5 +1,5 @@
 // Brings one GPU's spilled chunks back, on the thread of the call that needs them. Thread-safe.
-// It asks the neighbours for room as a failed allocation does, and takes each chunk's worth as soon as it is free.
+// It waits in the MemoryQueue, and takes each chunk's worth as soon as it is free.
 #pragma once
 
 #include "shim/spill/move.hpp"

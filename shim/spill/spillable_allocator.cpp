@@ -17,7 +17,7 @@ SpillableAllocator::SpillableAllocator(allocate::Allocator& allocator, ChunkStor
 bool SpillableAllocator::neighbours_can_spill() const {
   if (evict::this_evictor_thread() != nullptr || store_.parts().settings()->process.oom_wait.count() == 0) return false;
   const auto [me, others] = ledger::snapshot_peers(store_.site().own_slot());
-  return spillable_by(ledger::donors(others, me)) != 0;
+  return admission::spillable_by(ledger::donors(others, me)) != 0;
 }
 
 Time SpillableAllocator::end_of_residencies() const {
@@ -50,7 +50,7 @@ CUresult SpillableAllocator::take(ledger::Kind kind, Size size, const std::funct
         store_.warn("an allocation cannot be spilled", failure);
       return failure.result;
     }
-    if (store_.parts().rescue.waiting()) residency_.earn(std::max(base::now() - began, Duration::zero()));
+    if (store_.parts().queue.waiting()) residency_.earn(std::max(base::now() - began, Duration::zero()));
     return CUDA_SUCCESS;
   };
   // The driver, too, empties the process's own pools before it fails an allocation.

@@ -1,6 +1,8 @@
 // A board with damaged words, through the gate, the memory policy and the command.
 #include <cstring>
 
+#include "shim/admission/circle.hpp"
+#include "shim/board/eviction.hpp"
 #include "shim/gate/policy/arbiter.hpp"
 #include "shim/ledger/peers.hpp"
 #include "tests/fuzz/fuzz.hpp"
@@ -70,15 +72,13 @@ void ask_memory_policy(const board::OwnSlot& own_slot) {
   using namespace ledger;
   const auto [me, others] = snapshot_peers(own_slot);
   const Usage gpu{own_slot.header().memory.used, 1ULL << 33};
-  could_free(donors(others, me), page);
-  is_beyond_reach(others, me.wanted, gpu);
-  is_first_starved(others, me);
-  is_first_queued(others, me);
-  kept_from(others, me, page);
-  reserve_shortfall(others, me, gpu);
+  admission::judge(others, me, gpu, base::now());
+  admission::reserve_need(others, me, gpu.capacity);
+  admission::break_circle({{gpu.capacity, read_peers(own_slot.board())}});
+  if (const auto requests = board::PendingRequests::next(own_slot.mine().inbox)) requests->answer(0);
   read_offers(own_slot.board(), me.priority);
-  const Usage view =
-      shown(gpu, me.limit, read_group(own_slot.board(), own_slot.mine().demand.group).used, claimed(others));
+  const Usage view = shown({gpu.used + claimed(others), gpu.capacity}, me.limit,
+                           read_group(own_slot.board(), own_slot.mine().demand.group).used);
   require(view.used <= view.capacity && view.capacity <= gpu.capacity, "free <= total <= the card");
   require(next_backoff(own_slot.header().memory.backoff) <= 1h, "eviction rests for an hour at most");
 }

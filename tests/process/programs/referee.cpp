@@ -54,7 +54,7 @@ void obey(const Board& board, const char* line) {
       member.demand.heartbeat = cugate::base::now() - std::chrono::hours(24);
     }
     if (std::strcmp(word, "evict") == 0 && static_cast<long>(slot) == number) {
-      const Asking asking(board, slot, Reason::manual, member.memory.used);
+      EvictionRequest(board, Reason::manual, 0, {slot}).advance(member.memory.used);
     }
   });
 }
@@ -70,7 +70,7 @@ void show(const Board& board) {
   const char* comma = "";
   board.each_member([&](std::size_t slot, const Tenancy& member) {
     const Memory& memory = member.memory;
-    const bool claims = memory.reserve != 0 || memory.pending != 0 || memory.starved_at.load() != Time{};
+    const bool claims = memory.reserve != 0 || memory.pending != 0 || memory.wait.since.load() != Time{};
     std::printf(R"(%s{"slot":%zu,"pid":%d,"status":"%s","open":%d,"bypass":%d,"claims":%d,"used":%lu,"spilled":%lu})",
                 comma, slot, member.identity.pid.load(), statuses[static_cast<int>(decision.turn(slot).status)],
                 member.pause.level == PauseLevel::open, member.demand.bypass.load(), claims, memory.used.load(),
@@ -80,10 +80,8 @@ void show(const Board& board) {
   long asked = 0;
   bool pressed = header.memory.used > header.rules.threshold;
   board.each_member([&](std::size_t, const Tenancy& member) {
-    for (const Request& request : member.requests) {
-      asked += request.asked;
-      pressed |= request.asked != request.answered;
-    }
+    asked += member.inbox.asked;
+    for (const Inbox::Entry& entry : member.inbox.entries) pressed |= entry.request.load() != Request{};
   });
   std::printf(R"(],"asked":%ld,"pressed":%d})"
               "\n",

@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "shim/board/decision_store.hpp"
+#include "shim/board/eviction.hpp"
 #include "shim/board/member.hpp"
 #include "tests/unit/catch.hpp"
 
@@ -104,4 +105,41 @@ TEST_CASE("a long name is cut between characters") {
   Text text;
   text.store(std::string(63, 'a') + "é");
   CHECK(text.load() == std::string(63, 'a'));
+}
+
+TEST_CASE("requests to evict say who asks, and none overwrites another") {
+  Scratch scratch;
+  Inbox& inbox = scratch.join().mine().inbox;
+  const Board &low = scratch.join().board(), &high = scratch.join().board();
+  EvictionRequest large(low, Reason::oom, -50, {0}), small(high, Reason::oom, 50, {0});
+  EvictionRequest round(high, Reason::threshold, 50, {0}), withdrawn(low, Reason::oom, 0, {0});
+  round.advance(7);
+  large.advance(5000);
+  withdrawn.advance(1);
+  small.advance(30);
+  withdrawn.withdraw();
+
+  const PendingRequests first = PendingRequests::next(inbox).value();
+  CHECK((first.priority == 50 && first.wanted == 30 && first.entries.at(0).second.asker == 2));
+  first.answer(32);
+  CHECK((small.answered() && small.freed() == 32 && !large.answered()));
+  const PendingRequests second = PendingRequests::next(inbox).value();
+  CHECK((second.priority == -50 && second.wanted == 5000 && second.entries.at(0).second.asker == 1));
+  second.answer(4096);
+  CHECK((large.freed() == 4096 && small.freed() == 32));
+  CHECK(PendingRequests::next(inbox).value().reason == Reason::threshold);
+}
+
+TEST_CASE("a request that finds the inbox full is delivered later") {
+  Scratch scratch;
+  Inbox& inbox = scratch.join().mine().inbox;
+  const Board& asker = scratch.join().board();
+  for (std::size_t i = 0; i < Inbox::size; ++i) EvictionRequest(asker, Reason::oom, 0, {0}).advance(10);
+  EvictionRequest late(asker, Reason::oom, 0, {0});
+  late.advance(3);
+  const PendingRequests all = PendingRequests::next(inbox).value();
+  CHECK(all.wanted == 10 * Inbox::size);
+  all.answer(0);
+  CHECK_FALSE(late.answered());
+  CHECK(PendingRequests::next(inbox).value().wanted == 3);
 }

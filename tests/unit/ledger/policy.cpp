@@ -28,10 +28,7 @@ struct Dice {
                     .last_active = Time(upto(3)),
                     .responsive = upto(5) != 0,
                     .reach = static_cast<board::Reach>(upto(2)),
-                    .used = upto(3) * gib,
-                    .queued_at = Time(upto(2)),
-                    .wanted = (1 + upto(3)) * gib,
-                    .starved_at = Time(upto(2))};
+                    .used = upto(3) * gib};
     }
     return made;
   }
@@ -58,65 +55,6 @@ TEST_CASE("Donors are living, of no higher priority, and asked lowest first and 
       return std::tie(a.priority, a.last_active) < std::tie(b.priority, b.last_active);
     }));
   }
-}
-
-TEST_CASE("Each queue has exactly one head, and nothing is kept from the first of the starved") {
-  Dice dice;
-  for (int round = 0; round < 500; ++round) {
-    const std::vector<Peer> all = dice.peers();
-    int starved = 0, first_starved = 0, queued = 0, first_queued = 0;
-    for (const Peer& me : all) {
-      if (!me.responsive) continue;
-      const std::vector<Peer> others = without(all, me.slot);
-      const bool first = is_first_starved(others, me);
-      starved += me.starved() ? 1 : 0;
-      first_starved += me.starved() && first ? 1 : 0;
-      queued += me.queued() ? 1 : 0;
-      first_queued += me.queued() && is_first_queued(others, me) ? 1 : 0;
-      REQUIRE((kept_from(others, me, gib) == 0) == first);
-      for (const Peer& other : others)
-        REQUIRE_FALSE((first && other.responsive && other.starved() && other.priority > me.priority));
-    }
-    REQUIRE(first_starved == std::min(starved, 1));
-    REQUIRE(first_queued == std::min(queued, 1));
-  }
-}
-
-TEST_CASE("Whatever jobs come, go and allocate, every granted reserve can still be filled") {
-  constexpr Size capacity = 80 * gib, context = 512 * mib;
-  Dice dice;
-  std::vector<Peer> jobs{{.used = context, .context = context}};
-  const auto gpu = [&] {
-    Usage usage{0, capacity};
-    for (const Peer& job : jobs) usage.used += job.used;
-    return usage;
-  };
-  int granted = 0, refused = 0;
-  for (std::size_t step = 1; step < 5000; ++step) {
-    const std::size_t index = dice.upto(jobs.size() - 1);
-    const Size size = (1 + dice.upto(30)) * gib;
-    if (const Size action = dice.upto(4); action < 2) {
-      const bool fits = reserve_shortfall(jobs, {.slot = step, .reserve = size, .queued_at = 1us}, gpu()) == 0;
-      if (fits) jobs.push_back({.slot = step, .used = context, .context = context, .reserve = size});
-      ++(fits ? granted : refused);
-    } else if (action == 2) {
-      if (size + kept_from(without(jobs, jobs[index].slot), jobs[index], size) <= gpu().free())
-        jobs[index].used += size;
-    } else if (action == 3) {
-      jobs[index].used = context;
-    } else if (index != 0) {
-      jobs = without(jobs, jobs[index].slot);
-    }
-    REQUIRE(gpu().used + claimed(jobs) <= capacity);
-  }
-  REQUIRE(std::min(granted, refused) > 100);
-}
-
-TEST_CASE("A reserve of the whole card, or of the whole limit, can be granted") {
-  const std::vector<Peer> none, neighbour{{.used = gib, .context = gib}};
-  CHECK(reserve_shortfall(none, {.reserve = 8 * gib}, {0, 8 * gib}) == 0);
-  CHECK(reserve_shortfall(neighbour, {.reserve = 7 * gib}, {gib, 8 * gib}) == gib - 16 * page);
-  CHECK(reserve_shortfall(neighbour, {.limit = 7 * gib, .reserve = 7 * gib}, {gib, 8 * gib}) == 0);
 }
 
 TEST_CASE("What is shown as free fits in the limit and on the card") {

@@ -49,21 +49,6 @@ TEST_CASE("large chunks go first, and a huge one only if it is needed") {
   CHECK(choose(sizes, 5000, 100).size() == sizes.size());
 }
 
-TEST_CASE("a restore waits for a resident equal, unless others can make room") {
-  const Time now = 100s;
-  const Peer me{.slot = 0};
-  std::vector<Peer> others{{.slot = 1, .used = 8 * gib, .spillable = 8 * gib, .resident_until = now + 1s},
-                           {.slot = 2, .used = gib, .spillable = gib}};
-  CHECK(plan_restore(others, me, 2 * gib, now).wait);
-  CHECK_FALSE(plan_restore(others, me, 2 * gib, now + 1s).wait);
-  CHECK_FALSE(plan_restore(others, {.priority = 1}, 2 * gib, now).wait);
-  CHECK(plan_restore(others, {.priority = -1}, 2 * gib, now).donors.empty());
-  const RestorePlan small = plan_restore(others, me, gib, now);
-  CHECK((!small.wait && small.donors.size() == 1 && small.donors[0].slot == 2));
-  others[0].resident_until = now + 24h;  // no process writes that
-  CHECK_FALSE(plan_restore(others, me, 2 * gib, now).wait);
-}
-
 TEST_CASE("pages are prepared by the first to be asked, and for a spilled neighbour's return") {
   const Peer me{.slot = 0, .last_active = 5s};
   const auto expected = [&](Peer other, Size used) {

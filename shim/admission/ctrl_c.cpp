@@ -1,0 +1,74 @@
+#include "shim/admission/ctrl_c.hpp"
+
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <csignal>
+
+#include "shim/base/futex.hpp"
+
+// Null unless the program is Python. None of them needs the GIL, which a waiter must not ask for: the thread that has
+// it may want a lock that the waiter's caller holds. They are weak since dlsym() would wait for the loader's lock.
+// NOLINTBEGIN(readability-identifier-naming,bugprone-reserved-identifier)
+extern "C" {
+[[gnu::weak]] int Py_IsInitialized();
+[[gnu::weak]] void* PyGILState_GetThisThreadState();
+[[gnu::weak]] void PyErr_SetInterrupt();
+[[gnu::weak]] int _PyOS_InterruptOccurred(void* thread_state);  // exported up to Python 3.12
+}
+// NOLINTEND(readability-identifier-naming,bugprone-reserved-identifier)
+
+namespace cugate::admission {
+namespace {
+
+using namespace std::chrono_literals;
+
+// When SIGINT last ended a sleep. The main thread's alone.
+constinit Time interrupted_at = Time::min();
+
+bool is_pythons_main_thread() {
+  return Py_IsInitialized != nullptr && Py_IsInitialized() != 0 && syscall(SYS_gettid) == getpid();
+}
+
+// The kernel gives a process's signal to its main thread if it can. Every other signal waits for the end of this sleep,
+// or goes to another thread, so only SIGINT can cut it short. Raw calls, which are no cancellation points.
+bool sleep_until_sigint(Duration time) {
+  const int saved = errno;
+  std::uint64_t mask = 0;
+  syscall(SYS_rt_sigprocmask, SIG_BLOCK, nullptr, &mask, sizeof mask);
+  mask |= ~(std::uint64_t{1} << (SIGINT - 1));
+  timespec limit{0, std::chrono::nanoseconds(time).count()};
+  const bool interrupted = syscall(SYS_ppoll, nullptr, 0, &limit, &mask, sizeof mask) != 0 && errno == EINTR;
+  errno = saved;
+  return interrupted;
+}
+
+}  // namespace
+
+bool CtrlC::pressed() {
+  if (pressed_ || base::now() - began_ < 500ms || !is_pythons_main_thread()) return pressed_;
+  // It also counts for the next wait, since PyTorch asks again before it returns to Python.
+  if (_PyOS_InterruptOccurred == nullptr) return pressed_ = interrupted_at > began_ - 750ms;
+  void* thread_state = PyGILState_GetThisThreadState();
+  pressed_ = thread_state != nullptr && _PyOS_InterruptOccurred(thread_state) != 0;
+  if (pressed_) PyErr_SetInterrupt();  // looking has cleared the flag
+  return pressed_;
+}
+
+void CtrlC::sleep(Time quiet_since) {
+  const Duration time = std::clamp<Duration>((base::now() - quiet_since) / 64, 100us, 20ms);
+  if (_PyOS_InterruptOccurred != nullptr || !is_pythons_main_thread()) return base::sleep(time);
+  // Later versions hide the flag. This misses a signal that comes between two sleeps.
+  if (sleep_until_sigint(time)) interrupted_at = base::now();
+}
+
+std::unique_lock<std::mutex> lock_unless_interrupted(std::mutex& mutex) {
+  std::unique_lock lock(mutex, std::defer_lock);
+  const Time began = base::now();
+  for (CtrlC ctrl_c; !lock.try_lock() && !ctrl_c.pressed();) ctrl_c.sleep(began);
+  return lock;
+}
+
+}  // namespace cugate::admission

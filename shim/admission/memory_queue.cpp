@@ -1,0 +1,145 @@
+// The one loop in which every kind of waiter waits. What is special to a failed allocation is in allocation.cpp.
+#include "shim/admission/memory_queue.hpp"
+
+#include <algorithm>
+#include <optional>
+#include <tuple>
+
+#include "shim/admission/ctrl_c.hpp"
+#include "shim/board/eviction.hpp"
+
+namespace cugate::admission {
+namespace {
+
+// One waiter's stay in the queue. The board shows it only while it has the process's turn.
+class Stay {
+ public:
+  Stay(const Waiter& waiter, board::Member& member, ledger::UsageProbe& probe, std::mutex& turn)
+      : waiter_(waiter), member_(member), probe_(probe), turn_(turn, std::defer_lock) {}
+  Stay(const Stay&) = delete;
+  ~Stay() { leave(); }
+
+  bool run() {
+    for (CtrlC ctrl_c;;) {
+      last_ = last_ || base::now() - progress_at_ >= waiter_.patience || ctrl_c.pressed();
+      if (turn_ || turn_.try_lock()) {
+        const Next next = step();
+        if (next == Next::served || next == Next::failed) return next == Next::served;
+        if (next == Next::look) continue;
+      } else if (last_) {
+        return false;
+      }
+      ctrl_c.sleep(changed_at_);
+    }
+  }
+
+ private:
+  enum class Next { served, failed, look, sleep };
+
+  Next step() {
+    const Look look = look_around();
+    const bool rests = look.verdict.step == Step::rest && !request_;
+    // Nothing is taken or asked for before the board keeps it from the others.
+    if (resting_ && !rests && !last_) {
+      resting_ = false;
+      changed_at_ = base::now();
+      return Next::look;
+    }
+    resting_ = resting_ || rests;
+
+    const Progress progress = waiter_.take(look);
+    if (progress == Progress::done) return Next::served;
+    if (progress == Progress::some) changed_at_ = base::now();
+    // A restore has a call to serve in any case, so only a wait for evictions uses up its patience.
+    if (progress == Progress::some || (waiter_.need == Need::restore && !look.has_turn)) progress_at_ = base::now();
+    if (progress == Progress::some && (last_ || request_ || look.verdict.shortfall == 0)) return Next::look;
+    if (last_ || (look.verdict.step == Step::give_up && !request_)) return Next::failed;
+    if (request_ || look.verdict.step == Step::ask) return ask(look);
+    // A resting restore keeps nothing from anybody, so the process's other threads can have its place.
+    if (resting_ && waiter_.need == Need::restore) leave();
+    return Next::sleep;
+  }
+
+  // Write mine, then read theirs: of two waiters that arrive together, at least one sees the other.
+  Look look_around() {
+    const Size wanted = waiter_.wanted();
+    if (!resting_ || waiter_.need == Need::reserve) publish(wanted);
+    // Before the GPU's figure, which then includes what the answer has freed.
+    const bool answered = request_ && request_->answered();
+    Look look{.peers = ledger::snapshot_peers(member_.own_slot()), .gpu = probe_.usage(), .answered = answered};
+    Peer& me = look.peers.me;
+    std::tie(me.waiting_since, me.wanted, me.need, me.resting) = std::tie(arrival_, wanted, waiter_.need, resting_);
+    look.verdict = judge(look.peers.others, me, look.gpu, base::now());
+    // It is no longer first, or has what it asked for.
+    if (!look.verdict.first || look.verdict.step == Step::queue) withdraw();
+    if (look.verdict.step == Step::ask && base::now() < ask_at_) look.verdict.step = Step::rest;
+    look.has_turn = look.verdict.first && (request_ || look.verdict.step != Step::rest);
+    look.asked = asked_;
+    look.last = last_;
+    return look;
+  }
+
+  // Asks the donors one after the other. When all have answered it starts again, if that has freed anything.
+  Next ask(const Look& look) {
+    if (!request_) {
+      request_.emplace(member_.own_slot().board(), board::Reason::oom, look.peers.me.priority,
+                       ledger::slots_of(look.verdict.donors));
+      asked_ = asked_ || !look.verdict.donors.empty();
+      changed_at_ = base::now();
+    }
+    // An answer that came since the look has not been tried yet.
+    if (look.answered != request_->answered()) return Next::look;
+    if (request_->advance(std::max(look.verdict.shortfall, page))) return Next::sleep;
+    const bool fruitless = request_->freed() == 0;
+    withdraw();
+    if (waiter_.need == Need::reserve) {
+      backoff_ = fruitless ? ledger::next_backoff(backoff_) : Duration::zero();
+      ask_at_ = base::now() + backoff_;
+    } else {
+      last_ = fruitless;
+    }
+    return Next::look;
+  }
+
+  void publish(Size wanted) const {
+    const board::OwnSlot& own_slot = member_.own_slot();
+    board::Wait& wait = own_slot.mine().memory.wait;
+    ledger::announce_claims(own_slot);
+    wait.need = waiter_.need;
+    wait.wanted = wanted;
+    wait.resting = resting_ ? 1 : 0;
+    wait.since = arrival_;
+  }
+
+  void withdraw() {
+    if (request_) request_->withdraw();
+    request_.reset();
+  }
+
+  void leave() {
+    withdraw();
+    if (!turn_) return;
+    member_.own_slot().mine().memory.wait.since = Time{};
+    turn_.unlock();
+  }
+
+  const Waiter& waiter_;
+  board::Member& member_;
+  ledger::UsageProbe& probe_;
+  std::unique_lock<std::mutex> turn_;
+  const Time arrival_ = base::now();
+  Time progress_at_ = arrival_, changed_at_ = arrival_;
+  // Only an allocation is sure, before its first look, that it will not rest.
+  bool resting_ = waiter_.need != Need::allocation;
+  bool asked_ = false, last_ = false;
+  std::optional<board::EvictionRequest> request_;
+  // A reserve outlasts a round of requests that freed nothing, and waits longer before each new one.
+  Duration backoff_{};
+  Time ask_at_{};
+};
+
+}  // namespace
+
+bool MemoryQueue::wait(const Waiter& waiter) { return Stay(waiter, member_, probe_, turn_).run(); }
+
+}  // namespace cugate::admission

@@ -1,0 +1,81 @@
+// This process's side of one GPU's queue for memory. Failed allocations, restores and reserves all wait in wait().
+//
+// A waiter writes its place to the board, and then looks at its peers and at the GPU, over and over. At each look
+// judge() in order.hpp says what it may take and whether to ask the neighbours to evict, and the waiter's own code
+// takes what it can.
+//
+// Any of the program's threads may call it. A slot has one place in the queue, so they take turns at `turn_`, which is
+// held around a waiter's own code. It is only ever tried, so it has no rank in the lock order.
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <mutex>
+
+#include "shim/admission/order.hpp"
+#include "shim/gate/gate.hpp"
+#include "shim/ledger/counted.hpp"
+#include "shim/ledger/usage_probe.hpp"
+
+namespace cugate::admission {
+
+// What a waiter finds at one look.
+struct Look {
+  ledger::PeerSnapshot peers;
+  Usage gpu;
+  Verdict verdict;
+  bool has_turn = false;  // it is first, and does not rest
+  bool asked = false;     // it has asked somebody to evict
+  bool answered = false;  // the neighbour last asked has answered
+  bool last = false;      // the wait ends unless the waiter gets something from this look
+};
+
+enum class Progress { none, some, done };
+
+struct Waiter {
+  Need need;
+  Duration patience;  // without progress. With none it takes what is free, and neither queues nor asks
+  std::function<Size()> wanted;
+  std::function<Progress(const Look&)> take;
+};
+
+class MemoryQueue {
+ public:
+  MemoryQueue(const driver::Device& device, board::Member& member, ledger::UsageProbe& probe, gate::Gate& gate,
+              log::Log& log)
+      : device_(device), member_(member), probe_(probe), gate_(gate), log_(log) {}
+
+  // Returns whether `take` said that it was done. Ctrl-C ends the wait as the end of its patience would.
+  bool wait(const Waiter& waiter);
+
+  // Makes the attempt, unless it would take what is kept for others. If it fails, it waits for `patience` at most.
+  CUresult allocate(Size size, Duration patience, const Attempt& attempt);
+  // Whether `size` more would leave alone what is kept for others.
+  bool leaves_enough(Size size);
+
+  // Whether one of the program's threads waits for a neighbour, perhaps with its allocator's lock and the GIL.
+  bool waiting() const { return waiters_.load() != 0; }
+  // A thread counts as such while it has the result.
+  ledger::Counted count_waiter() { return ledger::Counted(waiters_); }
+  void count_waiter(std::optional<ledger::Counted>& waiter) { waiter.emplace(waiters_); }
+
+  // The `oom` record. A program that fails in a loop gets a few a second.
+  void log(Size wanted, std::string_view outcome, Duration waited);
+
+ private:
+  CUresult rescue(Size size, Duration patience, const Attempt& attempt);
+  void explain_refusal(Size size);
+
+  const driver::Device& device_;
+  board::Member& member_;
+  ledger::UsageProbe& probe_;
+  gate::Gate& gate_;
+  log::Log& log_;
+  std::mutex turn_;
+  // seq_cst by default: none of these guards other data.
+  std::atomic<int> waiters_{0};
+  std::atomic<bool> explained_{false};
+  std::atomic<Time> log_allowance_{};  // runs ahead of the clock as records are written
+};
+
+}  // namespace cugate::admission
