@@ -79,10 +79,10 @@ void MemoryQueue::log(Size wanted, std::string_view outcome, Duration waited) {
   const board::Board& board = member_.own_slot().board();
   std::vector<Peer> peers = ledger::read_peers(board);
   std::sort(peers.begin(), peers.end(), [](const Peer& a, const Peer& b) { return a.used > b.used; });
-  Size unmanaged = probe_.poll().value_or(Usage{board.header().memory.used}).used;
+  const Size unmanaged =
+      ledger::unmanaged_memory(board, probe_.poll().value_or(Usage{board.header().memory.used}).used);
   std::vector<log::Fields> holders;
   for (const Peer& peer : peers) {
-    unmanaged = excess(unmanaged, peer.used);
     if (peer.used == 0 || holders.size() == most_holders) continue;
     const board::Identity& who = board.layout().slots[peer.slot].tenancy.identity;
     holders.push_back(

@@ -16,6 +16,7 @@
 #include "shim/gate/gate.hpp"
 #include "shim/ledger/counted.hpp"
 #include "shim/ledger/usage_probe.hpp"
+#include "shim/log/log.hpp"
 
 namespace cugate::admission {
 

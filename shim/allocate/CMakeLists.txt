@@ -1,1 +1,1 @@
-cugate_folder(allocate cugate_admission cugate_evict)
+cugate_folder(allocate cugate_admission)

@@ -1,18 +1,22 @@
-// Memory management of one GPU in one process. Thread-safe. Its thread never ends, so it is never destroyed.
+// The path of one allocation on one GPU. It takes four steps, which allocate() shows in order:
+//
+// 1. The limit: the ledger holds room under `memory_limit`, if need be after the process's own caches are given back.
+// 2. The driver: the program's call is made, unless it would take memory that is kept for a neighbour.
+// 3. The queue: if that fails, the call waits in shim/admission while neighbours evict, and is made again.
+// 4. The threshold: after a success, the memory thread is woken if the GPU is now too full.
+//
+// The program's threads call it, any number at once and with no lock of cugate's held.
 #pragma once
 
+#include <atomic>
+#include <mutex>
+#include <optional>
+#include "shim/admission/memory_queue.hpp"
 #include "shim/admission/reserve.hpp"
-#include "shim/evict/scheduler.hpp"
-#include "shim/evict/threshold_monitor.hpp"
+#include "shim/ledger/caches.hpp"
 #include "shim/ledger/readings.hpp"
 
 namespace cugate::allocate {
-
-// In bytes, or 0 for none.
-Size limit_of(const config::ProcessSettings& settings, Size capacity);
-
-// Makes the program's call for the driver's figures. Nothing if it fails.
-using ReadUsage = std::function<std::optional<Usage>()>;
 
 struct PoolRequest {
   CUmemoryPool pool;  // null: the device's current one
@@ -28,27 +32,31 @@ class Allocator {
     std::optional<ledger::Ledger::Hold> hold;  // set on success
   };
 
-  Allocator(const ledger::Site& site, SharedSettings settings);
+  Allocator(const driver::Device& device, const board::Member& member, ledger::Ledger& ledger, ledger::Pools& pools,
+            ledger::Caches& caches, ledger::UsageProbe& probe, admission::Reserve& reserve,
+            admission::MemoryQueue& queue)
+      : device_(device),
+        member_(member),
+        ledger_(ledger),
+        pools_(pools),
+        caches_(caches),
+        probe_(probe),
+        reserve_(reserve),
+        queue_(queue) {}
 
-  // Throws std::system_error.
-  void start();
-  void configure(SharedSettings settings);
-  // At exit. An eviction that is under way is logged with what it has freed so far.
-  void finish();
-  // The periodic look at the GPU, for a thread that wakes anyway: the manager's own sleeps until there is work.
-  // It makes no driver call that waits for the program's work.
-  void periodic_check();
-  static Duration check_interval();
+  void configure(const config::ProcessSettings& settings);
+  // How long an allocation on this thread may wait for memory.
+  Duration patience() const;
 
   // Waits for the process's reserve first.
   CUresult create_context(const Attempt& create);
-  void context_destroyed();
 
   // Takes `size` more of the GPU: within the limit, beside what is kept for others, and rescued if it fails.
   Allocation allocate(Size size, const Attempt& attempt);
   // For memory that counts against the limit without taking any of the GPU yet.
   Allocation allocate_lazily(Size size, const Attempt& attempt);
   CUresult allocate_from_pool(PoolRequest request, const Attempt& attempt);
+  CUresult destroy_pool(CUmemoryPool pool, const Attempt& attempt) { return pools_.destroy(pool, attempt); }
   // A node takes its memory later, in run_graph(), whose attempt is a launch or an upload.
   CUresult allocate_in_graph(Size size, const Attempt& attempt);
   CUresult run_graph(CUgraphExec exec, CUstream stream, const Attempt& attempt);
@@ -57,68 +65,32 @@ class Allocator {
   CUresult set_context_limit(CUlimit which, Size value, const Attempt& attempt);
 
   // The GPU as the program is to see it: see readings.hpp. It calls `read` once or twice.
-  std::optional<Usage> shown(const ReadUsage& read);
-
-  ledger::Pools& pools() { return pools_; }
-
-  // What spilling works with.
-  struct Parts {
-    const ledger::Site& site;
-    ledger::Ledger& ledger;
-    ledger::UsageProbe& probe;
-    admission::MemoryQueue& queue;
-    std::function<SharedSettings()> settings;
-  };
-  Parts parts() {
-    return {site_, ledger_, probe_, queue_, [this] { return settings(); }};
-  }
-  // Before start().
-  void add(evict::Spiller& spiller) {
-    evict_list_.add(spiller);
-    pools_.trim_also([&spiller] { spiller.trim(); });
-  }
+  std::optional<Usage> shown(const ledger::ReadUsage& read, bool spills);
 
  private:
-  using Reading = std::pair<Size, ledger::Ledger::Mark>;  // the GPU's use, and the ledger
-
-  SharedSettings settings() const;
-  Duration patience() const;
   std::optional<ledger::Ledger::Hold> hold(Size size);
   Allocation take(Size size, const Attempt& attempt);
   void release_caches();
-  bool free_postponed();
-  void report_untracked_excess();
+
   void await_stream(CUstream stream) const;
   Size most_growth(const PoolRequest& request);
   bool keeps_limit(Size wanted);
   void check_threshold(Size grown);
-  [[noreturn]] void watch();
-  void step();
-  std::optional<Reading> measure_due() const;
 
-  const ledger::Site site_;
-  mutable std::mutex mutex_;
-  SharedSettings settings_;
-  std::mutex creating_;  // one context at a time, so that each is measured alone
+  const driver::Device& device_;
+  const board::Member& member_;
+  ledger::Ledger& ledger_;
+  ledger::Pools& pools_;
+  ledger::Caches& caches_;
+  ledger::UsageProbe& probe_;
+  admission::Reserve& reserve_;
+  admission::MemoryQueue& queue_;
+  ledger::Readings& readings_ = ledger::Readings::of(device_.uuid);
+  std::mutex creating_;  // one context at a time, so that each is measured alone; it comes before the queue's locks
+  // Each stands alone, so any ordering would do.
   std::atomic<Duration> oom_wait_{};
-  ledger::Ledger ledger_{site_.member};
-  ledger::Pools pools_{site_.device.ordinal, ledger_};
-  ledger::UsageProbe probe_{site_, ledger_, pools_};
-  admission::MemoryQueue queue_{site_.device, site_.member, probe_, site_.gate, site_.log};
-  admission::Reserve reserve_{site_.device, site_.member, queue_, site_.log};
-  evict::EvictList evict_list_{site_, ledger_, pools_, probe_, queue_};
-  ledger::Readings& readings_ = ledger::Readings::of(site_.device.uuid);
+  std::atomic<Size> reserve_size_{0};
   std::atomic<bool> has_read_{false};
-  std::atomic<Size> used_at_poll_{0};  // by this process
-  bool told_of_excess_ = false;        // the thread's alone
-
-  std::mutex stepping_;               // for the members below
-  base::Futex* futex_ = nullptr;      // that the thread sleeps on
-  std::optional<Size> used_at_step_;  // by everyone
-  evict::Scheduler scheduler_{site_, ledger_, evict_list_};
-  evict::ThresholdMonitor threshold_{site_, probe_};
-  Time measure_at_{};
-  std::optional<Reading> measured_;
 };
 
 }  // namespace cugate::allocate

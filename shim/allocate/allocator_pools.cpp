@@ -2,6 +2,7 @@
 #include <thread>
 
 #include "shim/allocate/allocator.hpp"
+#include "shim/base/wait.hpp"
 #include "shim/driver/guards.hpp"
 
 namespace cugate::allocate {
@@ -28,20 +29,20 @@ bool Allocator::keeps_limit(Size wanted) {
 Size Allocator::most_growth(const PoolRequest& request) {
   const Size limit = ledger_.limit();
   if (limit == 0)
-    return ledger::may_have_claims(site_.own_slot()) ? excess(request.size, ledger::Pools::spare(request.pool))
-                                                     : request.size;
+    return ledger::may_have_claims(member_.own_slot()) ? excess(request.size, ledger::Pools::spare(request.pool))
+                                                       : request.size;
   Size growth = 0;
   const auto trimming_would_help = [&] {
     const Size spare = ledger::Pools::spare(request.pool);
     growth = excess(request.size, std::min(spare, leeway(limit)));
     const Size room = excess(limit, ledger_.group_used());
-    return growth > room && request.size <= room + spare && !site_.captures.any();
+    return growth > room && request.size <= room + spare && caches_.can_release();
   };
   if (!trimming_would_help()) return growth;
-  pools_.trim();
+  caches_.trim();
   if (!trimming_would_help()) return growth;
   await_stream(request.stream);
-  pools_.trim();
+  caches_.trim();
   trimming_would_help();
   return growth;
 }
@@ -51,10 +52,7 @@ void Allocator::await_stream(CUstream stream) const {
   using namespace std::chrono_literals;
   const driver::RelaxedCapture relaxed;
   const Time deadline = base::now() + std::max<Duration>(patience(), 1s);
-  while (driver::cuda().cuStreamQuery(stream) == CUDA_ERROR_NOT_READY) {
-    if (base::now() >= deadline) return;
-    std::this_thread::sleep_for(100us);
-  }
+  if (!base::wait_until(deadline, [&] { return driver::cuda().cuStreamQuery(stream) != CUDA_ERROR_NOT_READY; })) return;
   driver::cuda().cuStreamSynchronize(stream);  // only after this must a trim count the stream's frees
 }
 

@@ -61,6 +61,8 @@ class CallBarrier {
 
   bool is_closed() const noexcept { return (word_.load() & closers) != 0; }
   bool is_diverted() const noexcept { return (word_.load() & diversions) != 0; }
+  // Neither of the two, in one load.
+  bool is_clear() const noexcept { return (word_.load() & (closers | diversions)) == 0; }
   bool is_empty() const noexcept { return (word_.load() & inside) == 0; }
   // Whether enter() has had to wait since the last close().
   bool has_held_a_call() const noexcept { return held_a_call_.load(); }

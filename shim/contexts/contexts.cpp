@@ -76,6 +76,11 @@ std::vector<Context> Contexts::on_device(CUdevice device) const {
   return found;
 }
 
+CUcontext Contexts::first_on(CUdevice device) const {
+  const std::vector<Context> all = on_device(device);
+  return all.empty() ? nullptr : all.front().handle;
+}
+
 std::unique_lock<std::shared_timed_mutex> Contexts::exclude_pins() {
   ++closing_;
   std::unique_lock lock(lifetime_);

@@ -32,6 +32,8 @@ class Contexts {
   std::optional<Context> of_stream(CUstream stream);
   // The primary one first.
   std::vector<Context> on_device(CUdevice device) const;
+  // The first of those, or null.
+  CUcontext first_on(CUdevice device) const;
 
   // Never waits: the pin is false while the program is destroying a context, which can wait for paused work.
   // Never call the program's code under a pin.

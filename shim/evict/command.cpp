@@ -1,4 +1,5 @@
-// The `command` evictor.
+#include "shim/evict/command.hpp"
+
 #include <fcntl.h>
 #include <spawn.h>
 #include <sys/wait.h>
@@ -12,8 +13,6 @@
 #include "shim/base/descriptor_table.hpp"
 #include "shim/base/event.hpp"
 #include "shim/base/message.hpp"
-#include "shim/evict/evictor_thread.hpp"
-#include "shim/evict/evictors.hpp"
 #include "shim/log/script.hpp"
 
 namespace cugate::evict {
@@ -34,7 +33,7 @@ std::string in_system_directories(const std::string& program) {
   return path;
 }
 
-std::vector<std::string> environment_for(const Eviction& eviction) {
+std::vector<std::string> environment_for(const driver::Device& device, const Eviction& eviction) {
   std::vector<std::string> variables;
   const bool trusted = !base::is_privileged();
   for (char** entry = environ; trusted && entry != nullptr && *entry != nullptr; ++entry) {
@@ -44,8 +43,8 @@ std::vector<std::string> environment_for(const Eviction& eviction) {
     variables.push_back(std::string(prefix) + name + '=' + value);
   };
   add("PID", std::to_string(getpid()));
-  add("GPU", eviction.site.device.uuid);
-  add("DEVICE", std::to_string(eviction.site.device.ordinal));
+  add("GPU", device.uuid);
+  add("DEVICE", std::to_string(device.ordinal));
   add("REASON", std::string(eviction.reason));
   add("USED", std::to_string(eviction.gpu.used));
   add("CAPACITY", std::to_string(eviction.gpu.capacity));
@@ -100,34 +99,33 @@ int spawn(pid_t& pid, std::vector<std::string> command, std::vector<std::string>
   return error;
 }
 
-// Nothing if it is still running. A child that the program has reaped, or leaves behind at exit, counts as a success.
-std::optional<int> wait_until(pid_t pid, Time deadline) {
-  int status = 0;
-  while (waitpid(pid, &status, WNOHANG) == 0 && !evictor_threads_abandoned()) {
-    if (base::now() >= deadline) return std::nullopt;
-    std::this_thread::sleep_for(2ms);
-  }
-  return status;
-}
-
 }  // namespace
 
-bool run_command(const Eviction& eviction, const std::vector<std::string>& command) {
+// Nothing if it is still running. A child that the program has reaped, or leaves behind at exit, counts as a success.
+std::optional<int> CommandEvictor::wait_for_exit(pid_t pid, Duration limit) {
+  int status = 0;
+  bool ended = false;
+  const auto has_ended = [&] { return ended = ended || waitpid(pid, &status, WNOHANG) != 0; };
+  return runner_.wait(limit, has_ended) ? std::optional(status) : std::nullopt;
+}
+
+bool CommandEvictor::evict(const Eviction& eviction) {
+  const std::vector<std::string>& command = eviction.settings.evict_command;
   const std::string name = "evict_command " + log::program_of(command);
   pid_t pid = 0;
-  if (const int error = spawn(pid, command, environment_for(eviction))) {
-    eviction.warnings.add(name + " could not start: " + std::generic_category().message(error));
+  if (const int error = spawn(pid, command, environment_for(device_, eviction))) {
+    log_.warn_once(name + " could not start: " + std::generic_category().message(error));
     return false;
   }
-  const std::optional<int> status = wait_until(pid, base::now() + eviction.limit);
+  const std::optional<int> status = wait_for_exit(pid, eviction.limit);
   if (!status) {
     kill(-pid, SIGKILL);
-    wait_until(pid, base::now() + 1s);
-    eviction.warnings.add(name + eviction.overran() + ", and was killed");
+    wait_for_exit(pid, 1s);
+    log_.warn_once(name + overran(eviction.limit) + ", and was killed");
   } else if (WIFSIGNALED(*status)) {
-    eviction.warnings.add(name + " was ended by signal " + std::to_string(WTERMSIG(*status)));
+    log_.warn_once(name + " was ended by signal " + std::to_string(WTERMSIG(*status)));
   } else if (WEXITSTATUS(*status) != 0) {
-    eviction.warnings.add(name + " failed with exit status " + std::to_string(WEXITSTATUS(*status)));
+    log_.warn_once(name + " failed with exit status " + std::to_string(WEXITSTATUS(*status)));
   }
   return true;
 }

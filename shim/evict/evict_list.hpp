@@ -1,21 +1,21 @@
-// Runs a process's `evict` list on one GPU, and measures what each evictor frees. One run at a time.
+// Runs a process's `evict` list on one GPU, in the order of the setting, and measures and logs what each evictor frees.
+//
+// No evictor runs while a stream capture is open. The `cugate-evict` thread calls run(), one run at a time.
 #pragma once
 
+#include <array>
 #include <bitset>
-
-#include "shim/admission/memory_queue.hpp"
-#include "shim/evict/spiller.hpp"
+#include "shim/contexts/captures.hpp"
+#include "shim/evict/capture_hold.hpp"
+#include "shim/evict/evictor.hpp"
+#include "shim/evict/runner.hpp"
+#include "shim/ledger/usage_probe.hpp"
 
 namespace cugate::evict {
 
 // A bit for each config::Evictor.
 using EvictorSet = std::bitset<8>;
 inline EvictorSet only(config::Evictor evictor) { return {1U << static_cast<unsigned>(evictor)}; }
-
-// Lets evictions that are under way end, for a second at most. Call it between Captures::beginning() and the driver.
-void await_evictions();
-// Counts as such an eviction. Look for open captures after taking it.
-ledger::Counted delay_captures();
 
 class EvictList {
  public:
@@ -24,43 +24,44 @@ class EvictList {
     Size wanted = 0;
     bool everything = false;  // go on once `wanted` is freed
     EvictorSet allowed;
-    bool urgent = false;  // somebody waits, so a busy process is brought to a quiescence for its caches
+    bool urgent = false;  // see Eviction
   };
   struct Result {
     Size freed = 0;
     EvictorSet freed_by;
   };
 
-  EvictList(const ledger::Site& site, ledger::Ledger& ledger, ledger::Pools& pools, ledger::UsageProbe& probe,
-            const admission::MemoryQueue& queue)
-      : site_(site), ledger_(ledger), pools_(pools), probe_(probe), queue_(queue), warnings_(site.log) {}
+  EvictList(const board::Member& member, const contexts::Captures& captures, CaptureHold& capture_hold,
+            ledger::Ledger& ledger, ledger::UsageProbe& probe, const Runner& runner, ledger::GpuLog& log)
+      : member_(member),
+        captures_(captures),
+        capture_hold_(capture_hold),
+        ledger_(ledger),
+        probe_(probe),
+        runner_(runner),
+        log_(log) {}
 
-  // Before any thread uses the list.
-  void add(Spiller& spiller) { spiller_ = &spiller; }
-  bool spills() const { return spiller_ != nullptr; }
-  // How long the process has left the GPU alone.
-  Duration idle_for() const;
+  // Before any other thread uses the list.
+  void add(config::Evictor kind, Evictor& evictor) { evictors_.at(static_cast<std::size_t>(kind)) = &evictor; }
 
   // The listed evictors that have something to work on. Any thread.
   EvictorSet usable(const config::ProcessSettings& settings) const;
+  // Evictor::refresh() for each.
+  Duration refresh();
   Result run(const Order& order, const config::ProcessSettings& settings);
-  // At exit: no evictor starts again.
-  void close() { closed_ = true; }
 
  private:
-  Size run_one(config::Evictor evictor, const Order& order, Size wanted, const config::ProcessSettings& settings);
-  bool dispatch(config::Evictor evictor, const Eviction& eviction, bool urgent,
-                const config::ProcessSettings& settings);
-  bool empty_caches(const Eviction& eviction, bool urgent);
+  Evictor* find(config::Evictor kind) const { return evictors_.at(static_cast<std::size_t>(kind)); }
+  Size run_one(config::Evictor kind, const Order& order, Size wanted, const config::ProcessSettings& settings);
 
-  const ledger::Site& site_;
+  const board::Member& member_;
+  const contexts::Captures& captures_;
+  CaptureHold& capture_hold_;
   ledger::Ledger& ledger_;
-  ledger::Pools& pools_;
   ledger::UsageProbe& probe_;
-  const admission::MemoryQueue& queue_;
-  Spiller* spiller_ = nullptr;
-  Warnings warnings_;
-  std::atomic<bool> pools_busy_{false}, frameworks_busy_{false}, freeing_postponed_{false}, closed_{false};
+  const Runner& runner_;
+  ledger::GpuLog& log_;
+  std::array<Evictor*, 5> evictors_{};
 };
 
 }  // namespace cugate::evict

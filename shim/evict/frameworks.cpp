@@ -3,9 +3,10 @@
 #include <algorithm>
 #include <thread>
 
+#include "shim/base/thread.hpp"
 #include "shim/driver/guards.hpp"
-#include "shim/evict/evictor_thread.hpp"
 #include "shim/evict/foreign.h"
+#include "shim/ledger/evictor_thread.hpp"
 
 namespace cugate::evict {
 namespace {
@@ -48,9 +49,6 @@ if name in caches:
         working.release()
 )";
 
-// Of the errand that is emptying a cache on this thread.
-thread_local Quiescence* this_threads_quiescence = nullptr;
-
 // `go_ahead` is asked once the GIL is held.
 std::string run_source(const std::string& source, std::function<bool()> go_ahead) {
   const auto ask = [](void* function) { return (*static_cast<std::function<bool()>*>(function))(); };
@@ -59,64 +57,82 @@ std::string run_source(const std::string& source, std::function<bool()> go_ahead
   return job.result;
 }
 
-// In this order, since a capture's graph is listed before the capture counts as ended.
-bool graphs_may_use_caches(const ledger::Site& site) { return site.captures.any() || site.live_graphs.any_captured(); }
+}  // namespace
 
-std::function<bool()> after(Duration time) {
-  return [deadline = base::now() + time] { return base::now() >= deadline || evictor_threads_abandoned(); };
+// In this order, since a capture's graph is listed before the capture counts as ended.
+bool FrameworkEvictor::graphs_may_use_caches() const { return captures_.any() || live_graphs_.any_captured(); }
+
+std::function<bool()> FrameworkEvictor::after(Duration time) const {
+  return [this, deadline = base::now() + time] { return base::now() >= deadline || runner_.is_closed(); };
 }
 
 // Returns the script's result, which is empty if it did not run.
-std::string empty_while_quiescent(const ledger::Site& site, const std::string& source, Duration patience) {
+std::string FrameworkEvictor::empty_while_quiescent(const std::string& source, Duration patience) {
   // Without the GIL, so that the program can feed its kernels meanwhile.
-  std::optional<Quiescence> quiescence(std::in_place, site.launch_hold, drain_hold, after(patience));
+  std::optional<Quiescence> quiescence(std::in_place, launch_hold_, drain_hold, after(patience));
   if (!quiescence->holds()) return "";
   std::string result = run_source(source, [&] {
     // The launch that broke it may have had the GIL, which none can have now.
-    if (!quiescence->holds()) quiescence.emplace(site.launch_hold, drain_hold_with_gil, after(drain_hold_with_gil));
-    this_threads_quiescence = &*quiescence;
-    return quiescence->holds() && !graphs_may_use_caches(site);
+    if (!quiescence->holds()) quiescence.emplace(launch_hold_, drain_hold_with_gil, after(drain_hold_with_gil));
+    ledger::this_evictor_thread->may_free = [&quiescence] { return quiescence->holds(); };
+    return quiescence->holds() && !graphs_may_use_caches();
   });
-  this_threads_quiescence = nullptr;
+  ledger::this_evictor_thread->may_free = nullptr;
   return result;
 }
 
-void free_postponed_while_quiescent(const ledger::Site& site) {
-  if (!site.blocks.any_postponed()) return;
+void FrameworkEvictor::free_postponed_while_quiescent() {
+  if (!table_.any_postponed()) return;
   const driver::RelaxedCapture relaxed;
-  Quiescence quiescence(site.launch_hold, drain_hold_with_gil, after(drain_hold));
-  if (const contexts::Contexts::Pin pin = site.contexts.try_pin())
-    site.blocks.free_postponed([&] { return quiescence.holds(); });
+  Quiescence quiescence(launch_hold_, drain_hold_with_gil, after(drain_hold));
+  if (const contexts::Contexts::Pin pin = contexts_.try_pin())
+    table_.free_postponed([&] { return quiescence.holds(); });
 }
 
-}  // namespace
-
-bool empty_framework_caches(const ledger::Site& site, Warnings& warnings, Duration patience, Duration limit) {
-  if (graphs_may_use_caches(site)) return false;
+// It waits `patience` at most for kernels to end, and exit waits twice `limit` for it.
+bool FrameworkEvictor::empty_caches(Duration patience, Duration limit) {
+  if (graphs_may_use_caches()) return false;
   const std::string found = run_source(find_caches, [] { return true; });
   const auto exit_waits = std::chrono::ceil<std::chrono::seconds>(2 * std::min<Duration>(limit, 1h));
   bool acted = false;
   for (const std::string name : {"PyTorch", "CuPy"}) {
     if (found.find(name) == std::string::npos) continue;
     const std::string terms = "name, patience = '" + name + "', " + std::to_string(exit_waits.count());
-    const std::string result = empty_while_quiescent(site, terms + find_caches + empty_cache, patience);
+    const std::string result = empty_while_quiescent(terms + find_caches + empty_cache, patience);
     if (result.empty()) break;
-    if (result != "done") warnings.add(result);
+    if (result != "done") log_.warn_once(result);
     acted = true;
   }
-  free_postponed_while_quiescent(site);
+  free_postponed_while_quiescent();
   return acted;
 }
 
 // A process that is never still pays for an attempt less and less often.
-void free_postponed_when_possible(const ledger::Site& site) {
-  for (Duration rest = 10ms; site.blocks.any_postponed(); rest = std::min<Duration>(2 * rest, 10s)) {
-    std::this_thread::sleep_for(rest);
-    if (evictor_threads_abandoned()) return;
-    free_postponed_while_quiescent(site);
-  }
+void FrameworkEvictor::free_postponed_when_possible() {
+  do {
+    for (Duration rest = 10ms; table_.any_postponed(); rest = std::min<Duration>(2 * rest, 10s)) {
+      base::sleep(rest);
+      if (runner_.is_closed()) return;
+      free_postponed_while_quiescent();
+    }
+    freeing_postponed_ = false;
+  } while (table_.any_postponed() && !freeing_postponed_.exchange(true));
 }
 
-bool must_postpone_frees() { return this_threads_quiescence != nullptr && !this_threads_quiescence->holds(); }
+bool FrameworkEvictor::prepare(std::string_view, Time) { return python_is_running(); }
+
+bool FrameworkEvictor::evict(const Eviction& eviction) {
+  // A framework that waits in an allocation holds its allocator's lock, and empties its own cache if that fails.
+  if (queue_.waiting()) return false;
+  // Half, so that the caches have the other half.
+  const Duration patience = eviction.urgent ? eviction.limit / 2 : Duration::zero();
+  return runner_.run_unless_busy("the frameworks evictor", eviction.limit, busy_,
+                                 [this, patience, limit = eviction.limit] {
+                                   const bool acted = empty_caches(patience, limit);
+                                   if (table_.any_postponed() && !freeing_postponed_.exchange(true))
+                                     base::start_thread("cugate-evictor", [this] { free_postponed_when_possible(); });
+                                   return acted;
+                                 });
+}
 
 }  // namespace cugate::evict

@@ -2,22 +2,56 @@
 //
 // - A captured graph may use blocks that the cache counts as free. PyTorch protects the captures that it begins itself,
 //   but not those of another library, and CuPy protects none. So no cache is emptied while such a graph may exist.
-// - Both free under their allocator's lock, so a cache is emptied only in a quiescence (launch_hold.hpp). If a launch
-//   breaks that, the rest of the framework's frees return at once, and are made in a later quiescence.
+// - Both free under their allocator's lock, so a cache is emptied only while the process is quiescent
+// (launch_hold.hpp).
+//   If a launch ends that, the rest of the framework's frees return at once, and are made when it is quiescent again.
 #pragma once
 
-#include "shim/evict/evictors.hpp"
+#include "shim/admission/memory_queue.hpp"
+#include "shim/contexts/captures.hpp"
+#include "shim/contexts/live_graphs.hpp"
+#include "shim/evict/evictor.hpp"
+#include "shim/evict/runner.hpp"
+#include "shim/ledger/allocation_table.hpp"
 
 namespace cugate::evict {
 
-// The body of an errand. It waits `patience` at most for kernels to end, and exit waits twice `limit` for it.
-// Returns whether it emptied anything.
-bool empty_framework_caches(const ledger::Site& site, Warnings& warnings, Duration patience, Duration limit);
+class FrameworkEvictor final : public Evictor {
+ public:
+  FrameworkEvictor(contexts::Contexts& contexts, const contexts::Captures& captures,
+                   const contexts::LiveGraphs& live_graphs, ledger::AllocationTable& table,
+                   const admission::MemoryQueue& queue, LaunchHold& launch_hold, Runner& runner, ledger::GpuLog& log)
+      : contexts_(contexts),
+        captures_(captures),
+        live_graphs_(live_graphs),
+        table_(table),
+        queue_(queue),
+        launch_hold_(launch_hold),
+        runner_(runner),
+        log_(log) {}
 
-// Returns once no free is left postponed, which may be never.
-void free_postponed_when_possible(const ledger::Site& site);
+  bool has_work(const config::ProcessSettings&) const override { return !live_graphs_.any_captured(); }
+  // It looks for Python, which takes the loader's lock.
+  bool prepare(std::string_view reason, Time deadline) override;
+  bool evict(const Eviction& eviction) override;
 
-// For the hooks: whether this thread is emptying a cache and must not wait for the GPU. It counts as a step.
-bool must_postpone_frees();
+ private:
+  bool graphs_may_use_caches() const;
+  std::function<bool()> after(Duration time) const;
+  bool empty_caches(Duration patience, Duration limit);
+  std::string empty_while_quiescent(const std::string& source, Duration patience);
+  void free_postponed_while_quiescent();
+  void free_postponed_when_possible();
+
+  contexts::Contexts& contexts_;
+  const contexts::Captures& captures_;
+  const contexts::LiveGraphs& live_graphs_;
+  ledger::AllocationTable& table_;
+  const admission::MemoryQueue& queue_;
+  LaunchHold& launch_hold_;
+  Runner& runner_;
+  ledger::GpuLog& log_;
+  std::atomic<bool> busy_{false}, freeing_postponed_{false};
+};
 
 }  // namespace cugate::evict

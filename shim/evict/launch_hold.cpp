@@ -1,13 +1,11 @@
 #include "shim/evict/launch_hold.hpp"
-
 #include <algorithm>
 #include <list>
-#include <thread>
 #include <utility>
-
-#include "shim/evict/evictor_thread.hpp"
+#include "shim/ledger/evictor_thread.hpp"
 
 namespace cugate::evict {
+
 namespace {
 
 using namespace std::chrono_literals;
@@ -19,102 +17,70 @@ constexpr Duration longest_hold = 3s;
 
 }  // namespace
 
-void LaunchHold::add(gate::Gate& gate) {
-  const std::lock_guard lock(mutex_);
-  gates_.push_back(&gate);
-}
-
-std::vector<gate::Gate*> LaunchHold::gates() const {
-  const std::lock_guard lock(mutex_);
-  return gates_;
-}
-
 void LaunchHold::pass() {
-  if (diversions_.load() < one_quiescence || this_evictor_thread() != nullptr) return;
-  std::unique_lock lock(mutex_);
-  for (;;) {
-    const Time now = base::now();
-    Duration wait{};
-    for (Quiescence* each : quiescences_) {
-      if (!each->first_held_at_) each->first_held_at_ = now;
-      const Duration left = std::max(*each->first_held_at_, each->last_step_at_) + each->patience_ - now;
-      each->broken_ |= left <= Duration::zero();
-      if (!each->broken_) wait = std::max(wait, left);
-    }
-    if (wait == Duration::zero()) return;
-    changed_.wait_for(lock, wait);
+  if (!barrier_.is_closed() || ledger::this_evictor_thread != nullptr) return;
+  do {
+    break_overdue();
+  } while (!barrier_.enter(base::now() + 5ms));
+}
+
+void LaunchHold::break_overdue() {
+  const std::lock_guard lock(mutex_);
+  const Time now = base::now();
+  for (Quiescence* each : quiescences_) {
+    if (!each->first_held_at_) each->first_held_at_ = now;
+    if (now >= std::max(*each->first_held_at_, each->last_step_at_) + each->patience_) each->closure_.reset();
   }
 }
 
-Duration LaunchHold::idle_for() const {
-  Duration least = Duration::max();
-  for (const gate::Gate* gate : gates()) least = std::min(least, gate->idle_for());
-  return least;
-}
-
-// The launches before the kernels: one that leaves the gate meanwhile has left its kernel to be seen.
-bool LaunchHold::is_quiet() const {
-  const std::vector<gate::Gate*> all = gates();
-  return std::none_of(all.begin(), all.end(), [](gate::Gate* gate) {
-    const gate::Activity activity = gate->permit().activity();
-    return activity.in_call() || activity.has_sleepers() || gate->trackers().any_unfinished();
-  });
-}
-
 Quiescence::Quiescence(LaunchHold& hold, Duration patience, const std::function<bool()>& give_up)
-    : hold_(hold), patience_(patience) {
+    : hold_(hold), patience_(patience), closure_(hold.barrier_.closed()) {
   {
     const std::lock_guard lock(hold_.mutex_);
     hold_.quiescences_.push_back(this);
   }
-  hold_.diversions_ += LaunchHold::one_quiescence;
   try {
     drain(give_up);
   } catch (const std::bad_alloc&) {
-    give_way();
+    end();
   }
 }
 
 Quiescence::~Quiescence() {
-  hold_.diversions_ -= LaunchHold::one_quiescence;
   const std::lock_guard lock(hold_.mutex_);
   std::erase(hold_.quiescences_, this);
-  hold_.changed_.notify_all();
 }
 
 // A launch that has just missed the hold shows only once it reaches the gate, so it takes two quiet looks in a row.
 void Quiescence::drain(const std::function<bool()>& give_up) {
   std::list<gate::GateBypass> bypasses;
-  for (bool was_quiet = false;; std::this_thread::sleep_for(500us)) {
-    const bool quiet = hold_.is_quiet();
+  for (bool was_quiet = false;; base::sleep(500us)) {
+    const bool quiet = hold_.activity_.is_quiet();
     if (std::exchange(was_quiet, quiet) && quiet) break;
     if (quiet) continue;
-    if (is_broken() || give_up()) return give_way();
-    if (!bypasses.empty()) continue;
-    for (gate::Gate* gate : hold_.gates()) bypasses.emplace_back(*gate);
+    if (is_broken() || give_up()) return end();
+    if (bypasses.empty()) bypasses = hold_.activity_.bypass_gates();
   }
   holds();
 }
 
 bool Quiescence::holds() {
-  const bool quiet = !is_broken() && hold_.is_quiet();
+  const bool quiet = !is_broken() && hold_.activity_.is_quiet();
   const std::lock_guard lock(hold_.mutex_);
   last_step_at_ = base::now();
   patience_ = longest_step;
-  broken_ |= !quiet || (first_held_at_ && last_step_at_ - *first_held_at_ > longest_hold);
-  hold_.changed_.notify_all();
-  return !broken_;
+  if (!quiet || (first_held_at_ && last_step_at_ - *first_held_at_ > longest_hold)) closure_.reset();
+  return closure_ != nullptr;
 }
 
 bool Quiescence::is_broken() const {
   const std::lock_guard lock(hold_.mutex_);
-  return broken_;
+  return closure_ == nullptr;
 }
 
-void Quiescence::give_way() {
+void Quiescence::end() {
   const std::lock_guard lock(hold_.mutex_);
-  broken_ = true;
-  hold_.changed_.notify_all();
+  closure_.reset();
 }
 
 }  // namespace cugate::evict

@@ -1,7 +1,7 @@
 // Keeps a process's kernels from starting, on all its GPUs, while an evictor frees memory. Thread-safe.
 //
 // Freeing waits for every unfinished kernel, and a framework frees under its allocator's lock. If a kernel waits for
-// the host, and the host for that lock, the program hangs. So an evictor first brings the process to a quiescence.
+// the host, and the host for that lock, the program hangs. So an evictor first makes the process quiescent.
 //
 // A launch that is held may own the GIL, or be what a running kernel waits for. So it waits only for a bounded time,
 // and then breaks the quiescence and goes on. The evictor asks before each step whether the quiescence still holds.
@@ -14,7 +14,8 @@
 #include <optional>
 #include <vector>
 
-#include "shim/gate/gate.hpp"
+#include "shim/base/call_barrier.hpp"
+#include "shim/evict/activity.hpp"
 #include "shim/ledger/units.hpp"
 
 namespace cugate::evict {
@@ -23,33 +24,24 @@ class Quiescence;
 
 class LaunchHold {
  public:
-  // The gate of a GPU that the process has joined. It outlives this.
-  void add(gate::Gate& gate);
+  explicit LaunchHold(const ProgramActivity& activity) : activity_(activity) {}
 
   // The one test that each launch makes. Where it is true, the launch must pass().
-  bool diverts() const noexcept { return diversions_.load() != 0; }
+  bool diverts() const noexcept { return !barrier_.is_clear(); }
   // For a process whose launches take the slower path in any case, so that one test serves for both.
-  void divert_always() noexcept { diversions_ |= always; }
+  void divert_always() noexcept { barrier_.divert(); }
   // Waits until every quiescence has ended or is broken. An evictor's own launches do not wait.
   void pass();
-
-  // How long the process has had no kernel on any of its GPUs.
-  base::Duration idle_for() const;
 
  private:
   friend Quiescence;
 
-  static constexpr int always = 1, one_quiescence = 2;  // parts of `diversions_`
+  void break_overdue();
 
-  std::vector<gate::Gate*> gates() const;
-  // Whether no kernel is unfinished, and no launch is at a gate or past it.
-  bool is_quiet() const;
-
-  // seq_cst: a quiescence raises this and then looks for launches.
-  std::atomic<int> diversions_{0};
-  mutable std::mutex mutex_;  // for all below, and each quiescence's terms; no other lock is taken under it
-  std::condition_variable changed_;
-  std::vector<gate::Gate*> gates_;
+  const ProgramActivity& activity_;
+  // A quiescence closes it and then looks for launches. They do not stay inside, which would cost a lone launch time.
+  base::CallBarrier barrier_;
+  std::mutex mutex_;  // for the list, and each quiescence's terms; no other lock is taken under it
   std::vector<Quiescence*> quiescences_;
 };
 
@@ -70,14 +62,14 @@ class Quiescence {
 
   void drain(const std::function<bool()>& give_up);
   bool is_broken() const;
-  void give_way();
+  void end();
 
   LaunchHold& hold_;
   // The terms. A held launch goes on `patience_` after the later of these two times.
   std::optional<base::Time> first_held_at_;
   base::Time last_step_at_{};
   base::Duration patience_;
-  bool broken_ = false;
+  base::CallBarrier::Closure closure_;  // empty once it is broken
 };
 
 }  // namespace cugate::evict

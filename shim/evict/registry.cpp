@@ -7,8 +7,14 @@
 #include <thread>
 #include <utility>
 
-#include "shim/evict/evictor_thread.hpp"
+#include <algorithm>
+#include <array>
+#include <mutex>
+#include "shim/base/fork_handler.hpp"
+#include "shim/base/wait.hpp"
 #include "shim/evict/foreign.h"
+#include "shim/ledger/evictor_thread.hpp"
+#include "shim/ledger/units.hpp"
 
 namespace cugate::evict {
 namespace {
@@ -44,10 +50,7 @@ void after_fork_in_child() {
   mutex.unlock();
 }
 
-void prepare_for_forks() {
-  static constinit std::atomic<bool> prepared{false};
-  if (!prepared.exchange(true)) pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); }, after_fork_in_child);
-}
+constinit base::ForkHandler around_fork{[] { mutex.lock(); }, [] { mutex.unlock(); }, after_fork_in_child};
 
 // Returns whether a call is still to be waited for.
 bool withdraw(int id) {
@@ -63,7 +66,7 @@ bool withdraw(int id) {
 
 int add_evictor(cugate_evictor evictor, void* user) noexcept {
   if (evictor == nullptr) return CUGATE_ERROR_INVALID;
-  prepare_for_forks();
+  around_fork.install();
   const bool under_python = python_is_running();
   const std::lock_guard lock(mutex);
   Entry* unused = find(0);
@@ -75,9 +78,9 @@ int add_evictor(cugate_evictor evictor, void* user) noexcept {
 
 void remove_evictor(int id) noexcept {
   if (id <= 0) return;
-  EvictorThread* thread = this_evictor_thread();
+  ledger::EvictorThread* thread = ledger::this_evictor_thread;
   if (thread != nullptr) thread->removed = id;
-  while (withdraw(id) && thread == nullptr) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  base::wait([&] { return !withdraw(id) || thread != nullptr; });
 }
 
 std::vector<int> evictor_ids() {

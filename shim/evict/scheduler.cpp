@@ -7,17 +7,9 @@ namespace {
 
 using namespace std::chrono_literals;
 using board::Reason;
-using config::Evictor;
 
 // What the program does not notice the loss of.
-EvictorSet caches() { return only(Evictor::pools) | only(Evictor::frameworks); }
-
-// Programs without cugate are company too, once they hold more than a context could.
-bool is_alone(const board::OwnSlot& own_slot) {
-  const ledger::PeerSnapshot snapshot = ledger::snapshot_peers(own_slot);
-  const board::GpuMemory& gpu = own_slot.header().memory;
-  return snapshot.others.empty() && excess(gpu.used, snapshot.me.used) < gpu.capacity / 10;
-}
+EvictorSet caches() { return only(config::Evictor::pools) | only(config::Evictor::frameworks); }
 
 }  // namespace
 
@@ -25,11 +17,11 @@ void Scheduler::step(const SharedSettings& settings, std::optional<Usage> gpu) {
   const EvictorSet usable = list_.usable(settings->process);
   // By the list, and not by what is usable, which can change before the next step.
   const board::Reach own = settings->process.evict.empty() ? board::Reach::nothing : board::Reach::own;
-  site_.own_slot().mine().memory.reach = (usable & only(Evictor::command)).any() ? board::Reach::any : own;
+  member_.own_slot().mine().memory.reach = (usable & only(config::Evictor::command)).any() ? board::Reach::any : own;
   if (running_.load()) return;
   // Those for which no evictor may run are answered at once.
   for (std::size_t i = 0; i < board::Inbox::size; ++i) {
-    const auto requests = board::PendingRequests::next(site_.own_slot().mine().inbox);
+    const auto requests = board::PendingRequests::next(member_.own_slot().mine().inbox);
     if (!requests) break;
     if (answer(*requests, settings, usable)) return;
   }
@@ -58,20 +50,20 @@ bool Scheduler::answer(const board::PendingRequests& requests, const SharedSetti
 
 // A framework empties its cache on every GPU at once, so the process must be idle on all of them.
 EvictorSet Scheduler::if_idle_for(Duration time, EvictorSet evictors) const {
-  if (list_.idle_for() < time) return {};
-  return site_.launch_hold.idle_for() < time ? evictors & ~only(Evictor::frameworks) : evictors;
+  if (activity_.idle_for(device_) < time) return {};
+  return activity_.idle_for() < time ? evictors & ~only(config::Evictor::frameworks) : evictors;
 }
 
 // A process that is alone has nobody to give memory to. Its callbacks have asked to hear of the threshold.
 EvictorSet Scheduler::allowed_by_threshold(EvictorSet usable) const {
-  const EvictorSet callbacks = usable & only(Evictor::callbacks);
-  if (base::now() < rest_until_ || is_alone(site_.own_slot())) return callbacks;
+  const EvictorSet callbacks = usable & only(config::Evictor::callbacks);
+  if (base::now() < rest_until_ || ledger::is_alone(member_.own_slot())) return callbacks;
   return callbacks | if_idle_for(idle_after, usable);
 }
 
 void Scheduler::note_threshold_eviction(const Order& order, const EvictList::Result& result) {
   owed_ &= ~order.allowed;
-  if ((result.freed_by & ~only(Evictor::callbacks)).none()) return;
+  if ((result.freed_by & ~only(config::Evictor::callbacks)).none()) return;
   const Time now = base::now();
   rest_ = ledger::next_backoff(now - rest_until_ > 1h ? Duration::zero() : rest_);
   rest_until_ = now + rest_;
@@ -79,7 +71,7 @@ void Scheduler::note_threshold_eviction(const Order& order, const EvictList::Res
 
 // The next round may be an hour away.
 void Scheduler::catch_up(const SharedSettings& settings, EvictorSet usable, Usage gpu) {
-  const board::Header& header = site_.own_slot().header();
+  const board::Header& header = member_.own_slot().header();
   const bool round_missed = header.memory.backoff.load() != Duration::zero();
   if (!round_missed || gpu.used <= header.rules.threshold.load() || (owed_ & usable).none()) return;
   const Order order{"threshold", excess(gpu.used, header.rules.target), false, owed_ & allowed_by_threshold(usable)};
@@ -88,8 +80,8 @@ void Scheduler::catch_up(const SharedSettings& settings, EvictorSet usable, Usag
 
 void Scheduler::evict_if_idle(const SharedSettings& settings, EvictorSet usable) {
   const auto& idle_evict = settings->process.idle_evict;
-  if (!idle_evict || usable.none() || list_.idle_for() < *idle_evict) return;
-  const std::uint64_t launches = site_.gate.trackers().counts().launches;
+  if (!idle_evict || usable.none() || activity_.idle_for(device_) < *idle_evict) return;
+  const std::uint64_t launches = gate_.trackers().counts().launches;
   if (launches == idle_launches_ && ledger_.allocated() <= idle_allocated_) return;
   idle_launches_ = launches;
   start({"idle", 0, true, if_idle_for(std::chrono::ceil<Duration>(*idle_evict), usable)}, settings,
@@ -103,17 +95,17 @@ void Scheduler::start(const Order& order, const SharedSettings& settings, const 
     try {
       result = list_.run(order, settings->process);
     } catch (const std::exception& error) {
-      site_.log.warn(std::string("an eviction failed: ") + error.what());
+      log_.warn(std::string("an eviction failed: ") + error.what());
     }
     done(result);
     running_ = false;
-    site_.own_slot().mine().wakeups.memory.wake();
+    member_.own_slot().mine().wakeups.memory.wake();
   };
   running_ = true;
   try {
     base::start_thread("cugate-evict", evict);
   } catch (const std::system_error& error) {
-    site_.log.warn(std::string("an eviction could not start: ") + error.what());
+    log_.warn(std::string("an eviction could not start: ") + error.what());
     done({});
     running_ = false;
   }

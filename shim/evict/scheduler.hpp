@@ -1,4 +1,5 @@
-// Decides when this process evicts on one GPU, and which evictors may run. They run on a thread of their own.
+// Decides when this process evicts on one GPU, and which evictors may run: for a neighbour's request, for a threshold
+// round that it missed, or for `idle_evict`. One eviction runs at a time, on a `cugate-evict` thread of its own.
 #pragma once
 
 #include "shim/board/eviction.hpp"
@@ -6,14 +7,11 @@
 
 namespace cugate::evict {
 
-// A process with no work for this long is idle: the threshold may take its memory, and its neighbours may count on
-// that.
-inline constexpr Duration idle_after = std::chrono::seconds(1);
-
 class Scheduler {
  public:
-  Scheduler(const ledger::Site& site, ledger::Ledger& ledger, EvictList& list)
-      : site_(site), ledger_(ledger), list_(list) {}
+  Scheduler(CUdevice device, const board::Member& member, gate::Gate& gate, ProgramActivity& activity,
+            ledger::Ledger& ledger, EvictList& list, ledger::GpuLog& log)
+      : device_(device), member_(member), gate_(gate), activity_(activity), ledger_(ledger), list_(list), log_(log) {}
 
   // Starts the next eviction that is due, unless one is running. One thread at a time. Never blocks.
   void step(const SharedSettings& settings, std::optional<Usage> gpu);
@@ -32,9 +30,13 @@ class Scheduler {
   void evict_if_idle(const SharedSettings& settings, EvictorSet usable);
   void start(const Order& order, const SharedSettings& settings, const Done& done);
 
-  const ledger::Site& site_;
+  const CUdevice device_;
+  const board::Member& member_;
+  gate::Gate& gate_;
+  ProgramActivity& activity_;
   ledger::Ledger& ledger_;
   EvictList& list_;
+  ledger::GpuLog& log_;
   // While this is set, the members below belong to the eviction's thread.
   std::atomic<bool> running_{false};
   // What the last round could not run, since the process was busy, alone or not there yet.

@@ -13,7 +13,7 @@ constexpr Duration longest_round = 1min;
 
 void ThresholdMonitor::step(Usage gpu) {
   const Time now = base::now();
-  board::Header& header = site_.own_slot().header();
+  board::Header& header = member_.own_slot().header();
   const Size target = header.rules.target.load();
   if (!round_) {
     Time due = header.memory.next_round_at.load();
@@ -26,7 +26,7 @@ void ThresholdMonitor::step(Usage gpu) {
     begin(gpu, now);
   }
   const bool still_leads = header.memory.next_round_at.compare_exchange_strong(round_->lease, now + lease);
-  if (round_->own_slot != &site_.own_slot() || !still_leads) return round_.reset();
+  if (round_->own_slot != &member_.own_slot() || !still_leads) return round_.reset();
   round_->lease = now + lease;
 
   // The figure must be newer than the last answer, or the next process would be asked for nothing.
@@ -39,7 +39,7 @@ void ThresholdMonitor::step(Usage gpu) {
 }
 
 void ThresholdMonitor::begin(Usage gpu, Time now) {
-  const board::OwnSlot& own_slot = site_.own_slot();
+  const board::OwnSlot& own_slot = member_.own_slot();
   const board::EvictionRequest request(own_slot.board(), board::Reason::threshold, own_slot.mine().demand.priority,
                                        ledger::slots_of(ledger::eviction_order(ledger::read_peers(own_slot.board()))));
   round_ = Round{&own_slot, now, now + lease, gpu, request};
@@ -50,14 +50,14 @@ void ThresholdMonitor::end(bool reached, Time now) {
   const Duration backoff = reached ? Duration::zero() : ledger::next_backoff(header.memory.backoff);
   header.memory.backoff = backoff;
   header.memory.next_round_at = now + backoff;
-  site_.log.write("pressure", site_.record()
-                                  .number("used", round_->gpu.used)
-                                  .number("capacity", round_->gpu.capacity)
-                                  .number("threshold", header.rules.threshold.load())
-                                  .number("target", header.rules.target.load())
-                                  .number("freed", round_->request.freed())
-                                  .flag("reached", reached)
-                                  .time("backoff_us", backoff));
+  log_.write("pressure", log_.record()
+                             .number("used", round_->gpu.used)
+                             .number("capacity", round_->gpu.capacity)
+                             .number("threshold", header.rules.threshold.load())
+                             .number("target", header.rules.target.load())
+                             .number("freed", round_->request.freed())
+                             .flag("reached", reached)
+                             .time("backoff_us", backoff));
   round_.reset();
 }
 

@@ -1,15 +1,17 @@
-// ThresholdMonitor of eviction once use has passed the threshold. Whichever member notices first leads one. Not
-// thread-safe.
+// Leads a round of eviction once the GPU's use has passed the threshold: it asks the members in turn until the use is
+// down to the target. Whichever member notices first leads, under a lease on the board. One thread at a time calls it.
 #pragma once
 
 #include "shim/board/eviction.hpp"
+#include "shim/ledger/gpu_log.hpp"
 #include "shim/ledger/usage_probe.hpp"
 
 namespace cugate::evict {
 
 class ThresholdMonitor {
  public:
-  ThresholdMonitor(const ledger::Site& site, ledger::UsageProbe& probe) : site_(site), probe_(probe) {}
+  ThresholdMonitor(const board::Member& member, ledger::UsageProbe& probe, ledger::GpuLog& log)
+      : member_(member), probe_(probe), log_(log) {}
 
   // Starts a round if one is due, or goes on with this process's own.
   void step(Usage gpu);
@@ -26,8 +28,9 @@ class ThresholdMonitor {
   void begin(Usage gpu, Time now);
   void end(bool reached, Time now);
 
-  const ledger::Site& site_;
+  const board::Member& member_;
   ledger::UsageProbe& probe_;
+  ledger::GpuLog& log_;
   std::optional<Round> round_;
 };
 

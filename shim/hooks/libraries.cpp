@@ -15,9 +15,9 @@
 #include "shim/driver/imports.hpp"
 #include "shim/hooks/loader.hpp"
 #include "shim/hooks/symbols.hpp"
-#include "shim/hooks/unseen.hpp"
 #include "shim/hooks/watched.hpp"
 #include "shim/process/lifetime.hpp"
+#include "shim/process/unseen.hpp"
 
 namespace cugate::hooks {
 namespace {
@@ -88,14 +88,15 @@ bool rebind(const LoadedObject& object) {
 
 bool catch_or_report(const LoadedObject& object) {
   return rebind(object) ||
-         allow_unseen(Unseen::work, std::string(object.path()) + " has calls to CUDA that cannot be redirected");
+         process::allow_unseen(process::Unseen::work,
+                               std::string(object.path()) + " has calls to CUDA that cannot be redirected");
 }
 
 // The runtime loads the driver only at its first call, but has the name among its constants.
 bool report_if_cuda(const LoadedObject& object) {
   return !object.mentions("libcuda.so") ||
-         allow_unseen(Unseen::work,
-                      std::string(object.path()) + " was loaded with dlmopen, and has its own CUDA driver");
+         process::allow_unseen(process::Unseen::work,
+                               std::string(object.path()) + " was loaded with dlmopen, and has its own CUDA driver");
 }
 
 bool examine_with_dependencies(void* root) {

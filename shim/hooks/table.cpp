@@ -7,23 +7,30 @@
 
 #include "shim/arch/stubs.hpp"
 #include "shim/driver/later_calls.hpp"
-#include "shim/hooks/contexts.hpp"
 #include "shim/hooks/entry.hpp"
-#include "shim/hooks/graphs.hpp"
-#include "shim/hooks/launches.hpp"
+#include "shim/hooks/forwarding.hpp"
 #include "shim/hooks/libraries.hpp"
-#include "shim/hooks/memory_pools.hpp"
-#include "shim/hooks/memory_size.hpp"
-#include "shim/hooks/spill.hpp"
-#include "shim/hooks/streams.hpp"
 #include "shim/hooks/symbols.hpp"
-#include "shim/hooks/unseen.hpp"
 #include "shim/hooks/watched.hpp"
+#include "shim/process/handlers/contexts.hpp"
+#include "shim/process/handlers/graphs.hpp"
+#include "shim/process/handlers/launches.hpp"
+#include "shim/process/handlers/memory_size.hpp"
+#include "shim/process/handlers/streams.hpp"
+#include "shim/process/unseen.hpp"
 
 // Only the signatures of the deprecated calls are used.
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 
 namespace cugate::hooks {
+
+// The names that the table's rows use.
+using namespace process::handlers;
+using contexts::legacy;
+using contexts::per_thread;
+namespace memory = allocate::handlers;
+namespace spilling = spill::handlers;
+
 namespace {
 
 constexpr auto init = [](auto& real, unsigned flags) {
@@ -31,7 +38,7 @@ constexpr auto init = [](auto& real, unsigned flags) {
   static std::atomic<bool> rebound{false};
   if (const CUresult result = real(flags); result != CUDA_SUCCESS) return result;
   const CUresult verdict = process::start();
-  apply_unseen();
+  process::apply_unseen();
   if (process::running() != nullptr && is_watching() && !rebound.exchange(true)) rebind_all_libraries();
   return verdict;
 };

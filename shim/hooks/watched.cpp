@@ -12,9 +12,9 @@
 #include "shim/driver/later_calls.hpp"
 #include "shim/driver/library.hpp"
 #include "shim/hooks/symbols.hpp"
-#include "shim/hooks/unseen.hpp"
 #include "shim/process/lifetime.hpp"
 #include "shim/process/process.hpp"
+#include "shim/process/unseen.hpp"
 
 CUGATE_TRAMPOLINES("cugate_trampolines", "cugate_before_watched_call");
 extern "C" [[gnu::visibility("hidden")]] char cugate_trampolines[];
@@ -87,10 +87,10 @@ bool is_newer_than_table(const char* base, void* address) {
 // A new version of a hooked call is never harmless, whatever it is named.
 bool only_asks(const char* base) { return has_any(base, {"Get", "Query"}) && !is_hooked_name(base); }
 
-Unseen worst_case(std::string_view name) {
+process::Unseen worst_case(std::string_view name) {
   const bool ends = has_any(name, {"Ctx", "Stream"}) && has_any(name, {"Destroy", "Detach", "Release", "Reset"});
   const bool hides = has_any(name, {"apture", "GraphExec", "NodeSetEnabled", "ProcAddress"});
-  return ends || hides ? Unseen::state : Unseen::work;
+  return ends || hides ? process::Unseen::state : process::Unseen::work;
 }
 
 // False if the call must fail.
@@ -102,7 +102,7 @@ bool before_call(const char* name) {
   std::array<char, 256> what{};
   std::snprintf(what.data(), what.size(), "the program calls %s of a CUDA newer than %d.%d, which needs a newer cugate",
                 name, driver::newest_known_version / 1000, driver::newest_known_version % 1000 / 10);
-  return allow_unseen(worst_case(name), what.data());
+  return process::allow_unseen(worst_case(name), what.data());
 }
 
 CUresult refused_call() { return CUDA_ERROR_OPERATING_SYSTEM; }

@@ -1,13 +1,27 @@
 #include "shim/ledger/allocation_table.hpp"
-
+#include <algorithm>
 #include "shim/driver/guards.hpp"
 
 namespace cugate::ledger {
 
+auto AllocationTable::overlapping(CUdeviceptr address, Size size) const
+    -> std::pair<Entries::const_iterator, Entries::const_iterator> {
+  auto first = entries_.upper_bound(address);
+  if (first != entries_.begin() && address - std::prev(first)->first < std::prev(first)->second.size) --first;
+  auto last = first;
+  while (last != entries_.end() && excess(last->first, address) < size) ++last;
+  return {first, last};
+}
+
+AllocationTable::Entries::node_type AllocationTable::extract_block(CUdeviceptr address) {
+  const auto known = entries_.find(address);
+  if (known == entries_.end() || known->second.backing->handle || known->second.backing->movable) return {};
+  return entries_.extract(known);
+}
+
 template <class Map>
-CUresult AllocationTable::remove(Map& map, std::uint64_t name, const Attempt& attempt) {
-  std::unique_lock lock(mutex_);
-  auto node = map.extract(name);
+CUresult AllocationTable::drop_or_put_back(std::unique_lock<std::mutex> lock, Map& map, typename Map::node_type node,
+                                           const Attempt& attempt) {
   lock.unlock();
   const CUresult result = attempt();
   if (result != CUDA_SUCCESS && node) {
@@ -17,26 +31,48 @@ CUresult AllocationTable::remove(Map& map, std::uint64_t name, const Attempt& at
   return result;
 }
 
-void AllocationTable::add(std::uint64_t name, CUcontext context, Ledger::Charge charge) {
+void AllocationTable::add(Allocation allocation) {
+  allocation.size = std::max<Size>(allocation.size, 1);
   const std::lock_guard lock(mutex_);
-  blocks_.erase(name);  // freed in some way that passed no hook
-  blocks_.emplace(name, Block{context, std::move(charge)});
+  const auto [first, last] = overlapping(allocation.address, allocation.size);
+  entries_.emplace_hint(entries_.erase(first, last), allocation.address, std::move(allocation));
 }
 
-CUresult AllocationTable::free(std::uint64_t name, const Attempt& attempt) { return remove(blocks_, name, attempt); }
+CUresult AllocationTable::free(CUdeviceptr address, const Attempt& attempt) {
+  std::unique_lock lock(mutex_);
+  Entries::node_type block = extract_block(address);
+  return drop_or_put_back(std::move(lock), entries_, std::move(block), attempt);
+}
 
 void AllocationTable::forget_context(CUcontext context) {
   const std::lock_guard lock(mutex_);
-  const auto is_in_it = [&](const auto& block) { return block.second.context == context; };
-  std::erase_if(blocks_, is_in_it);
+  const auto is_in_it = [&](const auto& each) {
+    return each.second.context == context && !each.second.backing->movable;
+  };
+  std::erase_if(entries_, is_in_it);
   std::erase_if(postponed_, is_in_it);
+}
+
+std::vector<Allocation> AllocationTable::movable_in(CUdeviceptr address, Size size) const {
+  std::vector<Allocation> found;
+  const std::lock_guard lock(mutex_);
+  for (auto [next, last] = overlapping(address, size); next != last; ++next) {
+    if (next->second.backing->movable) found.push_back(next->second);
+  }
+  return found;
+}
+
+void AllocationTable::remove(CUdeviceptr address) {
+  Entries::node_type removed;  // outlives the lock, since the end of movable memory calls the driver
+  const std::lock_guard lock(mutex_);
+  removed = entries_.extract(address);
 }
 
 bool AllocationTable::postpone_free(CUdeviceptr address) {
   const std::lock_guard lock(mutex_);
-  const auto known = blocks_.find(address);
-  if (known == blocks_.end() || known->second.context == nullptr) return false;
-  return postponed_.insert(blocks_.extract(known)).inserted;
+  const auto known = entries_.find(address);
+  if (known == entries_.end() || known->second.context == nullptr) return false;
+  return postponed_.insert(extract_block(address)).inserted;
 }
 
 bool AllocationTable::any_postponed() const {
@@ -56,40 +92,45 @@ void AllocationTable::free_postponed(const std::function<bool()>& go_on) {
   }
 }
 
-void AllocationTable::add_handle(CUmemGenericAllocationHandle handle, Ledger::Charge charge) {
-  auto backing = std::make_shared<Backing>(Backing{handle, std::move(charge)});
+void AllocationTable::add_handle(std::shared_ptr<Backing> backing) {
   const std::lock_guard lock(mutex_);
-  handles_.emplace(handle, std::move(backing));
+  handles_.emplace(backing->handle.value_or(0), std::move(backing));
 }
 
-void AllocationTable::mapped(CUdeviceptr address, CUmemGenericAllocationHandle handle) {
+std::shared_ptr<Backing> AllocationTable::find_handle(CUmemGenericAllocationHandle handle) const {
   const std::lock_guard lock(mutex_);
-  if (const auto known = handles_.find(handle); known != handles_.end()) mappings_[address] = known->second;
+  const auto known = handles_.find(handle);
+  return known != handles_.end() ? known->second : nullptr;
 }
 
+void AllocationTable::mapped(CUdeviceptr address, Size size, CUmemGenericAllocationHandle handle) {
+  if (std::shared_ptr<Backing> backing = find_handle(handle)) add({address, size, nullptr, std::move(backing)});
+}
+
+// Host memory and imported memory have no entry.
 void AllocationTable::retained(CUmemGenericAllocationHandle handle, CUdeviceptr address) {
   const std::lock_guard lock(mutex_);
-  const auto after = mappings_.upper_bound(address);
-  if (after == mappings_.begin()) return;
-  // The driver gives back the handle that was mapped. Any other is host or imported memory further on.
-  if (const auto& backing = std::prev(after)->second; backing->handle == handle) handles_.emplace(handle, backing);
+  const auto [found, last] = overlapping(address, 1);
+  if (found != last && found->second.backing->handle == handle) handles_.emplace(handle, found->second.backing);
 }
 
 CUresult AllocationTable::release(CUmemGenericAllocationHandle handle, const Attempt& attempt) {
-  return remove(handles_, handle, attempt);
+  std::unique_lock lock(mutex_);
+  auto reference = handles_.extract(handle);
+  return drop_or_put_back(std::move(lock), handles_, std::move(reference), attempt);
 }
 
 CUresult AllocationTable::unmap(CUdeviceptr address, Size size, const Attempt& attempt) {
-  decltype(mappings_) leaving;
+  Entries leaving;
   std::unique_lock lock(mutex_);
-  for (auto next = mappings_.lower_bound(address); next != mappings_.end() && next->first - address < size;) {
-    leaving.insert(mappings_.extract(next++));
+  for (auto [next, last] = overlapping(address, size); next != last;) {
+    if (const auto each = next++; each->second.backing->handle) leaving.insert(entries_.extract(each));
   }
   lock.unlock();
   const CUresult result = attempt();
   if (result != CUDA_SUCCESS) {
     lock.lock();
-    mappings_.merge(leaving);
+    entries_.merge(leaving);
   }
   return result;
 }

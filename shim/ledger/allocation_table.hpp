@@ -1,24 +1,50 @@
-// The program's allocations on every GPU, by the names under which it frees them. Thread-safe.
+// The one table of the program's allocations, on every GPU and in order of address. An array stands in it under its
+// handle, which is a host address. Entries never overlap. Any thread may call it.
 //
-// A name is taken out before the driver is asked to free it, since the driver may at once give it to another thread.
-// Its charge lasts until the driver has answered, and goes back if the answer is an error.
+// An entry is taken out before the driver is asked to free it, since the driver may at once give its address to another
+// thread. Its charge lasts until the driver has answered, and goes back if the answer is an error.
+//
+// Memory that can be spilled is in the table too. Only shim/spill adds or drops a reference to that, under a lock of
+// its own that comes before the table's. The table's lock comes before a ledger's, and no driver call is made under it.
 #pragma once
 
+#include <atomic>
 #include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
 #include <unordered_map>
 #include <unordered_set>
-
-#include "shim/ledger/pools.hpp"
+#include <vector>
+#include "shim/ledger/ledger.hpp"
 
 namespace cugate::ledger {
 
+// The physical memory behind a block or a handle. It lasts until its last entry and its last handle are gone.
+struct Backing {
+  std::optional<Ledger::Charge> charge;
+  std::optional<CUmemGenericAllocationHandle> handle;  // of memory that the program maps itself
+  bool movable = false;                                // it is then a spill::Block
+};
+
+struct Allocation {
+  CUdeviceptr address;
+  Size size;
+  CUcontext context;  // with which it ends, or null
+  std::shared_ptr<Backing> backing;
+};
+
 class AllocationTable {
  public:
-  // A device pointer, or an array's handle. It goes with its context, unless that is null.
-  void add(std::uint64_t name, CUcontext context, Ledger::Charge charge);
-  // Like the other calls that take an attempt, it makes it whether or not it knows the name.
-  CUresult free(std::uint64_t name, const Attempt& attempt);
+  // Whatever it overlaps was freed in some way that passed no hook, and is dropped.
+  void add(Allocation allocation);
+  // These two leave movable memory alone. Like each call that takes an attempt, it makes that in any case.
+  CUresult free(CUdeviceptr address, const Attempt& attempt);
   void forget_context(CUcontext context);
+
+  // The movable allocations that overlap a range, in order.
+  std::vector<Allocation> movable_in(CUdeviceptr address, Size size) const;
+  void remove(CUdeviceptr address);
 
   // Takes the place of cuMemFree, on a thread that must not wait. The block counts until free_postponed() has freed it.
   // False if the address is not known.
@@ -27,9 +53,11 @@ class AllocationTable {
   // Under a pin. Each free waits for the kernels in its context, and `go_on` is asked before it.
   void free_postponed(const std::function<bool()>& go_on);
 
-  // Virtual memory counts until its last handle and its last mapping are gone.
-  void add_handle(CUmemGenericAllocationHandle handle, Ledger::Charge charge);
-  void mapped(CUdeviceptr address, CUmemGenericAllocationHandle handle);
+  // Virtual memory. The program holds a handle once for its creation, and once for each time that it has retained it.
+  void add_handle(std::shared_ptr<Backing> backing);
+  // Null unless the program holds the handle.
+  std::shared_ptr<Backing> find_handle(CUmemGenericAllocationHandle handle) const;
+  void mapped(CUdeviceptr address, Size size, CUmemGenericAllocationHandle handle);
   void retained(CUmemGenericAllocationHandle handle, CUdeviceptr address);
   CUresult release(CUmemGenericAllocationHandle handle, const Attempt& attempt);
   CUresult unmap(CUdeviceptr address, Size size, const Attempt& attempt);
@@ -46,22 +74,18 @@ class AllocationTable {
   void note_graph_allocation() { graphs_allocate_ = true; }
 
  private:
-  struct Block {
-    CUcontext context;
-    Ledger::Charge charge;
-  };
-  struct Backing {
-    CUmemGenericAllocationHandle handle;
-    Ledger::Charge charge;
-  };
+  using Entries = std::map<CUdeviceptr, Allocation>;
 
+  // These three under the lock.
+  std::pair<Entries::const_iterator, Entries::const_iterator> overlapping(CUdeviceptr address, Size size) const;
+  Entries::node_type extract_block(CUdeviceptr address);
   template <class Map>
-  CUresult remove(Map& map, std::uint64_t name, const Attempt& attempt);
+  CUresult drop_or_put_back(std::unique_lock<std::mutex> lock, Map& map, typename Map::node_type node,
+                            const Attempt& attempt);
 
-  mutable std::mutex mutex_;
-  std::unordered_map<std::uint64_t, Block> blocks_, postponed_;
-  std::unordered_multimap<std::uint64_t, std::shared_ptr<Backing>> handles_;
-  std::map<CUdeviceptr, std::shared_ptr<Backing>> mappings_;
+  mutable std::mutex mutex_;  // for all below
+  Entries entries_, postponed_;
+  std::unordered_multimap<CUmemGenericAllocationHandle, std::shared_ptr<Backing>> handles_;
   std::unordered_map<CUmemoryPool, CUdevice> pools_;
   std::unordered_set<CUmemoryPool> managed_pools_;
   std::atomic<bool> graphs_allocate_{false};

@@ -1,41 +1,29 @@
 #include "shim/ledger/background_nvml.hpp"
-
-#include <pthread.h>
-
-#include <atomic>
-#include <thread>
-
-#include "shim/base/clock.hpp"
+#include "shim/base/fork_handler.hpp"
+#include "shim/base/message.hpp"
 
 namespace cugate::ledger {
+
 namespace {
 
-using namespace std::chrono_literals;
+constinit base::CallBarrier background_calls;
 
-// Each side raises its own and then reads the other's, so one of them sees the other.
-constinit std::atomic<int> calls{0}, bars{0};
-
-void bar() {
-  ++bars;
-  const base::Time deadline = base::now() + 1s;
-  while (calls.load() != 0 && base::now() < deadline) std::this_thread::sleep_for(200us);
+void close_and_wait() {
+  background_calls.close();
+  if (!background_calls.wait_until_empty(base::now() + std::chrono::seconds(1)))
+    base::tell_user("NVML has not answered in 1 s; the program's fork or exit goes on without waiting for it");
 }
 
-bool begin() {
-  static constinit std::atomic<bool> prepared{false};
-  const auto in_parent = [] { --bars; };
-  const auto in_child = [] { calls = bars = 0; };
-  if (!prepared.exchange(true)) pthread_atfork(bar, in_parent, in_child);
-  ++calls;
-  return bars.load() == 0;
-}
+constinit base::ForkHandler around_fork{close_and_wait, [] { background_calls.open(); },
+                                        [] { background_calls.reset(); }};
 
 }  // namespace
 
-BackgroundNvmlCall::BackgroundNvmlCall() : allowed_(begin()) {}
+base::CallBarrier::Pass begin_background_nvml() {
+  around_fork.install();
+  return background_calls.try_enter();
+}
 
-BackgroundNvmlCall::~BackgroundNvmlCall() { --calls; }
-
-void BackgroundNvmlCall::close() { bar(); }
+void end_background_nvml() { close_and_wait(); }
 
 }  // namespace cugate::ledger

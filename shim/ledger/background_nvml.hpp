@@ -1,23 +1,15 @@
-// NVML calls that the program has not asked for. Its fork() and exit() wait for them, for a second at most: a child
-// would inherit NVML's locks, and exit runs NVML's destructors. Thread-safe.
+// Keeps NVML calls that the program has not asked for apart from its fork() and exit(): a child would inherit NVML's
+// locks, and exit runs NVML's destructors. Both wait for such a call, and say so if a second was not enough.
+// Any thread may call these.
 #pragma once
+
+#include "shim/base/call_barrier.hpp"
 
 namespace cugate::ledger {
 
-class BackgroundNvmlCall {
- public:
-  BackgroundNvmlCall();
-  BackgroundNvmlCall(const BackgroundNvmlCall&) = delete;
-  ~BackgroundNvmlCall();
-
-  // False while the program forks or exits.
-  explicit operator bool() const { return allowed_; }
-
-  // At exit.
-  static void close();
-
- private:
-  bool allowed_;
-};
+// The call may be made while the pass lives. It is empty while the program forks or exits.
+base::CallBarrier::Pass begin_background_nvml();
+// At exit.
+void end_background_nvml();
 
 }  // namespace cugate::ledger

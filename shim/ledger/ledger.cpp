@@ -2,6 +2,7 @@
 
 #include <numeric>
 #include <thread>
+#include "shim/base/futex.hpp"
 
 namespace cugate::ledger {
 namespace {
@@ -15,6 +16,10 @@ void update(board::Shared<std::uint64_t>& field, Size value) {
 }
 
 }  // namespace
+
+Size limit_of(const config::ProcessSettings& settings, Size capacity) {
+  return settings.memory_limit ? std::min(settings.memory_limit->of({capacity}).count, largest_size) : 0;
+}
 
 Ledger::Charge::~Charge() {
   if (ledger_ == nullptr) return;
@@ -63,7 +68,7 @@ std::optional<Ledger::Hold> Ledger::hold(Size size) {
     if (rest.used + rest.pending != 0 && own_slot.board().reap()) continue;
     if (!lost_a_race || tries >= most_tries) return std::nullopt;
     // Both may have stepped back, so they return at different times.
-    std::this_thread::sleep_for(Duration(100 + 50 * (own_slot.index() % 16)));
+    base::sleep(Duration(100 + 50 * (own_slot.index() % 16)));
   }
 }
 

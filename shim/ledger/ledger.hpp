@@ -1,4 +1,8 @@
-// What one process has on one GPU, and its limit. Thread-safe. Never calls the driver.
+// Counts what one process holds on one GPU, by kind, keeps it within its limit, and writes the figures to its slot.
+//
+// An allocation takes a Hold before it goes to the driver, so racing threads and members of a group cannot pass the
+// limit together. On success the Hold becomes a Charge. Any thread may call it. It never calls the driver, and takes no
+// other lock under its own.
 #pragma once
 
 #include <mutex>
@@ -10,6 +14,9 @@
 namespace cugate::ledger {
 
 using Kind = board::MemoryKind;
+
+// In bytes, or 0 for none.
+Size limit_of(const config::ProcessSettings& settings, Size capacity);
 
 class Ledger {
  public:

@@ -1,4 +1,5 @@
 #include "shim/ledger/peers.hpp"
+#include "shim/board/unmanaged.hpp"
 
 namespace cugate::ledger {
 namespace {
@@ -48,6 +49,16 @@ PeerSnapshot snapshot_peers(const board::OwnSlot& own_slot) {
     return peer.slot == own_slot.index();
   });
   return snapshot;
+}
+
+Size unmanaged_memory(const board::Board& board, Size used) {
+  return board::unmanaged_memory(used, read_peers(board), &Peer::used);
+}
+
+// A program without cugate counts once it holds more than a context could.
+bool is_alone(const board::OwnSlot& own_slot) {
+  const board::GpuMemory& gpu = own_slot.header().memory;
+  return snapshot_peers(own_slot).others.empty() && unmanaged_memory(own_slot.board(), gpu.used) < gpu.capacity / 10;
 }
 
 GroupUse read_group(const board::Board& board, std::uint64_t group) {

@@ -1,4 +1,6 @@
-// The board's slots as the policy's values.
+// Reads the board's slots into the plain values that the memory policy works on. Any thread may call these.
+//
+// They take no lock, so a snapshot may mix moments. Every size is cut to `largest_size`, whatever the board holds.
 #pragma once
 
 #include "shim/board/member.hpp"
@@ -13,6 +15,11 @@ struct PeerSnapshot {
 
 std::vector<Peer> read_peers(const board::Board& board);
 PeerSnapshot snapshot_peers(const board::OwnSlot& own_slot);
+
+// The part of `used` that no member accounts for.
+Size unmanaged_memory(const board::Board& board, Size used);
+// Whether nobody could want this process's memory: no other member, and no sizeable program without cugate.
+bool is_alone(const board::OwnSlot& own_slot);
 
 struct GroupUse {
   Size used = 0, pending = 0;

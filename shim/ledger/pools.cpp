@@ -74,7 +74,6 @@ void Pools::refresh() {
 }
 
 void Pools::trim() {
-  if (trim_also_) trim_also_();
   if (!any()) return;
   {
     const driver::RelaxedCapture relaxed;

@@ -31,15 +31,13 @@ class Pools {
   void refresh();
   // Gives back what is not in use.
   void trim();
-  // A cache of cugate's own that trim() is to empty too. Before any thread uses the pools.
-  void trim_also(std::function<void()> trim) { trim_also_ = std::move(trim); }
 
  private:
   void count_pools();
 
   const CUdevice device_;
   Ledger& ledger_;
-  std::function<void()> trim_also_;
+
   std::mutex mutex_;  // also keeps a pool from being destroyed while the driver is asked about it
   std::vector<std::pair<CUmemoryPool, Size>> reserved_;
   std::atomic<Size> graph_allocation_{0};

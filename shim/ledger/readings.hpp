@@ -36,6 +36,9 @@ class HiddenEvictions {
   Time unchanged_since_{};
 };
 
+// Makes the program's call for the driver's figures. Nothing if it fails.
+using ReadUsage = std::function<std::optional<Usage>()>;
+
 class Readings {
  public:
   struct Reader {

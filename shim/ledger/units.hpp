@@ -20,6 +20,9 @@ inline constexpr Size page = 2 << 20;  // in which the driver takes GPU memory
 // No GPU is this large. Sizes from the board and from the program are cut to it, so that no sum overflows.
 inline constexpr Size largest_size = Size{1} << 52;
 
+// A process with no work for this long is idle: the threshold may take its memory, and its neighbours may count on it.
+inline constexpr Duration idle_after = std::chrono::seconds(1);
+
 constexpr Size excess(Size amount, Size over) { return amount > over ? amount - over : 0; }
 
 struct Usage {
@@ -31,5 +34,7 @@ struct Usage {
 using Attempt = std::function<CUresult()>;
 
 using SharedSettings = std::shared_ptr<const config::Settings>;
+// Gives the settings as they are now. Any thread may call it.
+using CurrentSettings = std::function<SharedSettings()>;
 
 }  // namespace cugate

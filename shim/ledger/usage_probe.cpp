@@ -10,52 +10,51 @@ namespace cugate::ledger {
 using driver::cuda;
 
 std::optional<Usage> UsageProbe::poll() const {
-  const contexts::Contexts::Pin pin = site_.contexts.try_pin();
-  CUcontext context = pin ? site_.context() : nullptr;
+  const contexts::Contexts::Pin pin = contexts_.try_pin();
+  CUcontext context = pin ? contexts_.first_on(device_.ordinal) : nullptr;
   if (context == nullptr) return std::nullopt;
   const driver::RelaxedCapture relaxed;
   const driver::CurrentContext current(context);
   std::size_t free = 0, total = 0;
+  own_at_poll_ = ledger_.used();
   if (!current || cuda().cuMemGetInfo_v2(&free, &total) != CUDA_SUCCESS) return std::nullopt;
   const Usage usage{excess(total, free), total};
-  site_.own_slot().header().memory.used = usage.used;
+  member_.own_slot().header().memory.used = usage.used;
   return usage;
 }
 
 Usage UsageProbe::usage() {
   if (const std::optional<Usage> polled = poll()) return *polled;
-  board::GpuMemory& shared = site_.own_slot().header().memory;
+  board::GpuMemory& shared = member_.own_slot().header().memory;
   const std::optional<driver::NvmlGpu> gpu = nvml();
   if (const auto memory = gpu ? gpu->memory() : std::nullopt) {
     shared.used = memory->used;
-  } else if (snapshot_peers(site_.own_slot()).others.empty()) {
+  } else if (snapshot_peers(member_.own_slot()).others.empty()) {
     shared.used = ledger_.used();  // the last figure is that of processes which have gone
   }
-  return {shared.used.load(), site_.device.capacity};
+  return {shared.used.load(), device_.capacity};
 }
 
 void UsageProbe::refresh_pools() const {
   if (!pools_.any()) return;
-  if (const contexts::Contexts::Pin pin = site_.contexts.try_pin()) pools_.refresh();
+  if (const contexts::Contexts::Pin pin = contexts_.try_pin()) pools_.refresh();
 }
 
 void UsageProbe::refresh_local() const {
-  if (const contexts::Contexts::Pin pin = site_.contexts.try_pin())
-    ledger_.set_local(local_memory(site_.device.ordinal, site_.contexts));
+  if (const contexts::Contexts::Pin pin = contexts_.try_pin())
+    ledger_.set_local(local_memory(device_.ordinal, contexts_));
 }
 
-Size UsageProbe::unexplained() const {
-  const PeerSnapshot snapshot = snapshot_peers(site_.own_slot());
-  if (snapshot.others.empty() && site_.context() == nullptr) return 0;
-  Size rest = excess(site_.own_slot().header().memory.used, snapshot.me.used);
-  for (const Peer& other : snapshot.others) rest = excess(rest, other.used);
-  return rest;
+Size UsageProbe::unmanaged() const {
+  const board::OwnSlot& own_slot = member_.own_slot();
+  if (!has_context() && snapshot_peers(own_slot).others.empty()) return 0;
+  return unmanaged_memory(own_slot.board(), own_slot.header().memory.used);
 }
 
-void UsageProbe::estimate_context(Size unexplained_before) {
-  const Size after = poll() ? unexplained() : 0;
+void UsageProbe::estimate_context(Size unmanaged_before) {
+  const Size after = poll() ? unmanaged() : 0;
   ledger_.contexts_changed(
-      guess_context(unexplained_before, after, usual_context(snapshot_peers(site_.own_slot()).others)));
+      guess_context(unmanaged_before, after, usual_context(snapshot_peers(member_.own_slot()).others)));
 }
 
 NvmlSnapshot UsageProbe::nvml_snapshot() {
@@ -65,9 +64,10 @@ NvmlSnapshot UsageProbe::nvml_snapshot() {
 }
 
 bool UsageProbe::measure() {
+  load_nvml();
   refresh_local();
   const std::optional<driver::NvmlGpu> gpu = nvml();
-  const contexts::Contexts::Pin pin = site_.contexts.try_pin();
+  const contexts::Contexts::Pin pin = contexts_.try_pin();
   if (!pin || !gpu) return static_cast<bool>(pin);
   pools_.refresh();
   const Ledger::Mark before = ledger_.mark();
@@ -91,21 +91,28 @@ void UsageProbe::context_created(const NvmlSnapshot& before) {
   measure();
 }
 
-// It waits for the loader's lock, whose holder may be calling CUDA from a constructor. So no lock or pin may be held.
-std::optional<driver::NvmlGpu> UsageProbe::nvml() {
-  if (!nvml_sought_.load()) {
-    for (const driver::NvmlGpu& gpu : driver::NvmlGpu::all()) {
-      if (gpu.uuid() == site_.device.uuid) nvml_ = gpu.handle();
-    }
-    nvml_sought_ = true;
+void UsageProbe::context_destroyed() {
+  if (!has_context()) return ledger_.contexts_gone();
+  ledger_.set_local(local_memory(device_.ordinal, contexts_));
+  ledger_.contexts_changed(0);
+}
+
+void UsageProbe::load_nvml() {
+  if (nvml_sought_.load()) return;
+  for (const driver::NvmlGpu& gpu : driver::NvmlGpu::all()) {
+    if (gpu.uuid() == device_.uuid) nvml_ = gpu.handle();
   }
+  nvml_sought_ = true;
+}
+
+std::optional<driver::NvmlGpu> UsageProbe::nvml() const {
   return nvml_.load() != nullptr ? std::optional(driver::NvmlGpu(nvml_.load())) : std::nullopt;
 }
 
 // Under MPS the list may hold the server in place of its clients.
 bool UsageProbe::shares_a_server() const {
   int enabled = 0;
-  cuda().cuDeviceGetAttribute(&enabled, CU_DEVICE_ATTRIBUTE_MPS_ENABLED, site_.device.ordinal);
+  cuda().cuDeviceGetAttribute(&enabled, CU_DEVICE_ATTRIBUTE_MPS_ENABLED, device_.ordinal);
   return enabled != 0;
 }
 

@@ -1,44 +1,61 @@
-// The real driver's figures for one GPU. Any thread. It never creates a context, and never disturbs a capture.
+// Asks the real driver and NVML how much of one GPU is in use, and brings the ledger into line with their figures.
+// Any thread may call it. It never creates a context, and never disturbs a capture.
+//
+// Loading NVML waits for the loader's lock, whose holder may be calling CUDA from a constructor. So only load_nvml()
+// and measure() load it, and their callers hold no lock and no pin. The other calls use NVML if it is there already.
 #pragma once
 
+#include "shim/contexts/contexts.hpp"
+#include "shim/driver/cuda.hpp"
 #include "shim/ledger/nvml_snapshot.hpp"
 #include "shim/ledger/pools.hpp"
-#include "shim/ledger/site.hpp"
 
 namespace cugate::ledger {
 
 class UsageProbe {
  public:
-  UsageProbe(const Site& site, Ledger& ledger, Pools& pools) : site_(site), ledger_(ledger), pools_(pools) {}
+  UsageProbe(const driver::Device& device, const board::Member& member, contexts::Contexts& contexts, Ledger& ledger,
+             Pools& pools)
+      : device_(device), member_(member), contexts_(contexts), ledger_(ledger), pools_(pools) {}
+
+  bool has_context() const { return contexts_.first_on(device_.ordinal) != nullptr; }
 
   // Also writes it to the board. Nothing while the process has no context there, or is destroying one.
   std::optional<Usage> poll() const;
   // The same from NVML, or from the board's last figure, where poll() has none.
   Usage usage();
+  // The board's last figure, with what this process has taken or freed since it last polled. It asks nobody.
+  Size estimate() const { return excess(member_.own_slot().header().memory.used + ledger_.used(), own_at_poll_); }
   // Brings the ledger's pools up to date.
   void refresh_pools() const;
   // The same for its local memory.
   void refresh_local() const;
 
-  // The use that no member's ledger accounts for, by the board's last figure. 0 if nobody keeps that fresh.
-  Size unexplained() const;
+  // The unmanaged bytes, by the board's last figure. 0 if nobody keeps that fresh.
+  Size unmanaged() const;
   // Charges a new context with how far that has grown.
-  void estimate_context(Size unexplained_before);
+  void estimate_context(Size unmanaged_before);
 
-  // These start NVML, which takes about 14 ms. Without it they find nothing.
-  std::optional<driver::NvmlGpu> nvml();
+  // It takes about 14 ms, and much host memory. Without NVML, the calls below find nothing.
+  void load_nvml();
   NvmlSnapshot nvml_snapshot();
   // Gives the ledger the driver's figure for this process. Returns false if the ledger changed meanwhile.
   bool measure();
+  // After load_nvml().
   void context_created(const NvmlSnapshot& before);
+  void context_destroyed();
 
  private:
+  std::optional<driver::NvmlGpu> nvml() const;
   bool shares_a_server() const;
 
-  const Site& site_;
+  const driver::Device& device_;
+  const board::Member& member_;
+  contexts::Contexts& contexts_;
   Ledger& ledger_;
   Pools& pools_;
-  std::atomic<bool> nvml_sought_{false};
+  mutable std::atomic<Size> own_at_poll_{0};
+  std::atomic<bool> nvml_sought_{false};  // set after `nvml_`
   std::atomic<nvmlDevice_t> nvml_{nullptr};
   std::atomic<int> outer_pid_{0};  // where NVML knows this process by another number
 };

@@ -4,7 +4,6 @@
 
 #include "shim/base/message.hpp"
 #include "shim/process/board_rules.hpp"
-#include "shim/spill/spill.hpp"
 
 namespace cugate::process {
 
@@ -15,9 +14,7 @@ Gpu::Gpu(CUdevice ordinal, const Common& common, SharedSettings settings)
       member_(board::board_path(common.board_dir, device_.uuid),
               [this](board::OwnSlot& own_slot, bool first) { prepare(own_slot, first); }),
       gate_(device_, member_, common.contexts, common.channel_groups, common.log),
-      memory_({device_, member_, gate_, common.contexts, common.captures, common.log, common.live_graphs,
-               common.launch_hold, common.blocks},
-              settings_),
+      memory_(device_, member_, gate_, common.memory, [this] { return this->settings(); }),
       sampler_(device_.uuid, member_, gate_, common.log) {}
 
 SharedSettings Gpu::settings() const {
@@ -49,11 +46,11 @@ void Gpu::describe_process(board::Tenancy& tenancy, const config::Settings& sett
   gate::write_demand(tenancy.demand, settings.process, common_.process_key);
 }
 
-void Gpu::start(spill::Spill* spill) {
+void Gpu::start() {
   try {
     gate_.configure(settings()->process);
     gate_.start();
-    if (spill != nullptr) spill->join(memory_);
+
     memory_.start();
     log_joining();
     mention_other_layout();
@@ -97,7 +94,7 @@ void Gpu::configure(const SharedSettings& settings) {
   offer_rules(own_slot().header().rules, *settings, before.get(), {device_.capacity}, common_.log);
   describe_process(own_slot().mine(), *settings);
   gate_.configure(settings->process);
-  memory_.configure(settings);
+  memory_.allocator().configure(settings->process);
 }
 
 void Gpu::finish() {

@@ -1,14 +1,10 @@
 // Everything that a process has for one GPU. Never destroyed once started.
 #pragma once
 
-#include "shim/allocate/allocator.hpp"
 #include "shim/driver/cuda.hpp"
+#include "shim/process/gpu_memory.hpp"
 #include "shim/process/live_settings.hpp"
 #include "shim/process/sampler.hpp"
-
-namespace cugate::spill {
-class Spill;
-}
 
 namespace cugate::process {
 
@@ -16,13 +12,11 @@ namespace cugate::process {
 struct Common {
   log::Log& log;
   contexts::Contexts& contexts;
-  contexts::Captures& captures;
+
   driver::ChannelGroups& channel_groups;
   std::filesystem::path board_dir;
   std::uint64_t process_key;
-  const contexts::LiveGraphs& live_graphs;
-  evict::LaunchHold& launch_hold;
-  ledger::AllocationTable& blocks;
+  SharedMemoryParts& memory;
   mutable std::atomic<bool> told_of_other_layout{false};
 };
 
@@ -31,13 +25,13 @@ class Gpu {
   // Joins the GPU's board. Throws.
   Gpu(CUdevice ordinal, const Common& common, SharedSettings settings);
 
-  // Starts its threads. `spill` may be null. Throws, and has then left the board.
-  void start(spill::Spill* spill);
+  // Starts its threads.  Throws, and has then left the board.
+  void start();
   void configure(const SharedSettings& settings);
   void finish();
 
   const driver::Device& device() const { return device_; }
-  allocate::Allocator& memory() { return memory_; }
+  GpuMemory& memory() { return memory_; }
   gate::Gate& gate() { return gate_; }
   board::OwnSlot& own_slot() const { return member_.own_slot(); }
   Sampler& sampler() { return sampler_; }
@@ -55,7 +49,7 @@ class Gpu {
   SharedSettings settings_;
   board::Member member_;
   gate::Gate gate_;
-  allocate::Allocator memory_;
+  GpuMemory memory_;
   Sampler sampler_;
 };
 

@@ -31,8 +31,8 @@ bool is_monitor() {
 
 // The view of a process that is not on the GPU's board yet.
 std::optional<Usage> from_outside(const std::string& uuid, Size capacity, const config::ProcessSettings& settings,
-                                  const allocate::ReadUsage& read) {
-  const Size limit = allocate::limit_of(settings, capacity);
+                                  const ledger::ReadUsage& read) {
+  const Size limit = ledger::limit_of(settings, capacity);
   std::optional<board::Board> board;
   try {
     board.emplace(board::board_path(board::directory(), uuid), board::Board::Mode::look);

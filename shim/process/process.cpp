@@ -35,14 +35,14 @@ std::uint64_t random_key() {
 
 Process::Process()
     : log_(log::Identity::of_this_process(settings_.get()->label), log_options(settings_.get()->log)),
-      common_{log_,         contexts_,    captures_,    channel_groups_, board::directory(),
-              random_key(), live_graphs_, launch_hold_, blocks_} {}
+      common_{log_, contexts_, channel_groups_, board::directory(), random_key(), memory_} {}
 
 void Process::start() {
   channel_groups_.watch();
   priorities_.configure(settings_.get());
-  if (settings_.get()->process.spills()) spill_ = std::make_unique<spill::Spill>(contexts_, captures_, log_);
-  if (spill_) launch_hold_.divert_always();
+  if (settings_.get()->process.spills())
+    memory_.spill = std::make_unique<spill::Spill>(contexts_, memory_.table, memory_.access);
+  if (memory_.spill) memory_.launch_hold.divert_always();
   log_attach();
   if (settings_.get()->process.trace) tracer_.start();
   base::start_thread("cugate-log", [this] { write_log(); });
@@ -88,7 +88,7 @@ void Process::join(Device& entry, CUdevice device) {
   if (entry.gpu.load() != nullptr || entry.failed.load() || finished_) return;
   try {
     entry.owned = std::make_unique<Gpu>(device, common_, settings_.get());
-    entry.owned->start(spill_.get());
+    entry.owned->start();
     entry.gpu = entry.owned.get();
   } catch (const std::exception& error) {
     entry.failure = error.what();
@@ -135,10 +135,10 @@ void Process::forget_context(CUcontext context) {
   live_graphs_.forget_context(context);
   captures_.forget_context(context);
   priorities_.forget_kernels();
-  blocks_.forget_context(context);
-  if (spill_) spill_->forget_context(context);
+  memory_.table.forget_context(context);
+  if (memory_.spill) memory_.spill->forget_context(context);
   contexts_.remove(context);
-  each_gpu([](Gpu& gpu) { gpu.memory().context_destroyed(); });
+  each_gpu([](Gpu& gpu) { gpu.memory().probe().context_destroyed(); });
 }
 
 void Process::forget_stream(CUstream stream) {
@@ -149,8 +149,8 @@ void Process::forget_stream(CUstream stream) {
 void Process::keep_house() {
   for (unsigned round = 1;; ++round) {
     if (log_.pending()) log_wanted_.set();
-    base::sleep(allocate::Allocator::check_interval());
-    each_gpu([](Gpu& gpu) { gpu.memory().periodic_check(); });
+    base::sleep(evict::MemoryThread::check_interval());
+    each_gpu([](Gpu& gpu) { gpu.memory().thread().periodic_check(); });
     const std::lock_guard lock(mutex_);
     if (finished_) continue;
     take_up_overrides();
@@ -201,7 +201,7 @@ void Process::apply_settings() {
 void Process::finish() noexcept {
   exit_begun_.set();
   if (!summed_up_.wait_for(exit_patience)) each_gpu([](Gpu& gpu) { gpu.gate().leave(); });
-  ledger::BackgroundNvmlCall::close();
+  ledger::end_background_nvml();
   contexts_.close();
   last_log_wanted_ = true;
   log_wanted_.set();

@@ -1,11 +1,11 @@
 // cugate inside one process: owns one of each part, and a Gpu for each device in use. Thread-safe. Never destroyed.
 #pragma once
 
+#include "shim/allocate/allocators.hpp"
 #include "shim/base/event.hpp"
 #include "shim/contexts/captures.hpp"
 #include "shim/gate/launch.hpp"
 #include "shim/graphs/graphs.hpp"
-#include "shim/ledger/allocation_table.hpp"
 #include "shim/process/gpu.hpp"
 #include "shim/streams/priorities.hpp"
 #include "shim/trace/tracer.hpp"
@@ -32,11 +32,12 @@ class Process {
   streams::Priorities& priorities() { return priorities_; }
   graphs::Graphs& graphs() { return graphs_; }
   trace::Tracer& tracer() { return tracer_; }
-  ledger::AllocationTable& blocks() { return blocks_; }
+  allocate::Allocators& allocators() { return allocators_; }
   contexts::LiveGraphs& live_graphs() { return live_graphs_; }
-  evict::LaunchHold& launch_hold() { return launch_hold_; }
+  evict::LaunchHold& launch_hold() { return memory_.launch_hold; }
+  evict::CaptureHold& capture_hold() { return memory_.capture_hold; }
   // Null unless `evict` lists it.
-  spill::Spill* spill() { return spill_.get(); }
+  spill::Spill* spill() { return memory_.spill.get(); }
   SharedSettings settings();
 
   // Joins the device's board on first use. Null if there is no such device, or the join failed. Throws Unmanaged.
@@ -104,10 +105,13 @@ class Process {
   streams::Priorities priorities_{log_};
   graphs::Graphs graphs_{log_};
   trace::Tracer tracer_{log_};
-  ledger::AllocationTable blocks_;
+
   contexts::LiveGraphs live_graphs_;
-  evict::LaunchHold launch_hold_;
-  std::unique_ptr<spill::Spill> spill_;
+  SharedMemoryParts memory_{contexts_, captures_, live_graphs_, log_};
+  allocate::Allocators allocators_{contexts_, captures_, memory_.table, [this](CUdevice device, bool join) {
+                                     Gpu* found = join ? gpu(device) : joined(device);
+                                     return found != nullptr ? &found->memory().allocator() : nullptr;
+                                   }};
   const Common common_;
   std::array<Device, most_devices> devices_;
   bool finished_ = false;

@@ -1,4 +1,5 @@
 #include "shim/process/sampler.hpp"
+#include "shim/ledger/peers.hpp"
 
 namespace cugate::process {
 
@@ -58,9 +59,7 @@ void Sampler::add_memory(log::Fields& fields) const {
   const board::OwnSlot& own_slot = member_.own_slot();
   const board::Memory& own = own_slot.mine().memory;
   const std::uint64_t used = own_slot.header().memory.used.load();
-  std::uint64_t managed = 0;
-  own_slot.board().each_member(
-      [&](std::size_t, const board::Tenancy& member) { managed += member.memory.used.load(); });
+
   fields.number("memory", own.used.load())
       .number("memory_peak", own.peak.load())
       .number("memory_limit", own.limit.load())
@@ -68,7 +67,7 @@ void Sampler::add_memory(log::Fields& fields) const {
       .number("memory_used", used)
       .number("memory_capacity", own_slot.header().memory.capacity.load())
       .number("memory_threshold", own_slot.header().rules.threshold.load())
-      .number("unmanaged", used - std::min(used, managed));
+      .number("unmanaged", ledger::unmanaged_memory(own_slot.board(), used));
 }
 
 }  // namespace cugate::process

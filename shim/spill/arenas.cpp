@@ -1,20 +1,18 @@
 #include "shim/spill/arenas.hpp"
-
-#include <thread>
+#include <tuple>
 
 namespace cugate::spill {
 
-using namespace std::chrono_literals;
 using driver::cuda;
 
 void Arenas::add_pool(CUmemoryPool pool) {
-  const std::lock_guard lock(store_.device_access().mutex());
+  const std::lock_guard lock(access_.mutex());
   arenas_.push_back({pool});
 }
 
 void Arenas::forget_pool(CUmemoryPool pool) {
   const driver::RelaxedCapture relaxed;
-  const std::lock_guard lock(store_.device_access().mutex());
+  const std::lock_guard lock(access_.mutex());
   Arena* arena = arena_of(pool);
   if (arena == nullptr || arena == &arenas_.front()) return;  // the driver refuses to destroy the default
   arena->pool = nullptr;
@@ -24,7 +22,7 @@ void Arenas::forget_pool(CUmemoryPool pool) {
 Arenas::Arena* Arenas::arena_of(CUmemoryPool pool) {
   if (!std::exchange(knows_default_, true)) {
     arenas_.push_front({nullptr});
-    cuda().cuDeviceGetDefaultMemPool(&arenas_.front().pool, store_.site().device.ordinal);
+    cuda().cuDeviceGetDefaultMemPool(&arenas_.front().pool, device_.ordinal);
   }
   const auto found = std::find_if(arenas_.begin(), arenas_.end(), [&](const Arena& each) { return each.pool == pool; });
   return pool != nullptr && found != arenas_.end() ? &*found : nullptr;
@@ -52,7 +50,7 @@ Answer Arenas::allocate(CUdeviceptr* address, Size size, CUmemoryPool pool, CUst
   if (size > largest_size || cuda().cuStreamGetId(stream, &id) != CUDA_SUCCESS) return std::nullopt;
   if (pool == nullptr) pool = pools_.current();
   const auto from_cache = [&]() -> Answer {
-    const std::lock_guard lock(store_.device_access().mutex());
+    const std::lock_guard lock(access_.mutex());
     Arena* arena = arena_of(pool);
     if (arena == nullptr || !arena->peers.empty()) return std::nullopt;
     if (lend(*arena, address, size, id)) return CUDA_SUCCESS;
@@ -63,39 +61,38 @@ Answer Arenas::allocate(CUdeviceptr* address, Size size, CUmemoryPool pool, CUst
 
   pools_.update(pool);  // so that the `pools` evictor has something to work on
   bool lent = false;
-  const auto keep = [&](std::unique_ptr<Block> block) {
+  const auto keep = [&](std::shared_ptr<Block> block) {
     Arena* arena = arena_of(pool);
     if (arena == nullptr || !arena->peers.empty()) return;
     arena->ranges.add_segment(block->address(), block->size());
-    arena->blocks[block->address()] = std::move(block);
+    table_.add({block->address(), block->size(), nullptr, std::move(block)});
     lent = lend(*arena, address, size, id);
   };
   // Small chunks move slowly, but under a limit nothing is taken ahead.
-  const bool limited = store_.parts().ledger.limit() != 0;
-  const Size segment = std::max(size, limited ? 0 : chunk_size(store_.site().device.capacity) / 4);
-  if (limited && store_.parts().ledger.group_used() + segment > store_.parts().ledger.limit()) await_fences();
-  const Answer grown = spillable_.take_block(segment, keep, [this] { await_fences(); });
+  const bool limited = ledger_.limit() != 0;
+  const Size segment = std::max(size, limited ? 0 : chunk_size(device_.capacity) / 4);
+  if (limited && ledger_.group_used() + segment > ledger_.limit()) await_fences();
+  const Answer grown = spillable_.take_plain(segment, keep, [this] { await_fences(); });
   if (grown == CUDA_ERROR_OUT_OF_MEMORY) return from_cache();
   return lent ? grown : std::nullopt;
 }
 
 // Memory that is freed but still in use is the cheapest to get.
 void Arenas::await_fences() {
-  const gate::GateBypass bypass(store_.site().gate);
-  const Time deadline = base::now() + store_.site().gate.rules().max_wait;
-  for (bool any = true; any && base::now() < deadline;) {
-    std::unique_lock lock(store_.device_access().mutex());
-    any = false;
+  const gate::GateBypass bypass(gate_);
+  const auto none_left = [&] {
+    const std::lock_guard lock(access_.mutex());
+    bool any = false;
     for (Arena& arena : arenas_) any |= lift_fences(arena);
-    lock.unlock();
-    if (any) std::this_thread::sleep_for(200us);
-  }
+    return !any;
+  };
+  std::ignore = base::wait_until(base::now() + gate_.rules().max_wait, none_left);  // failing that, it takes new memory
 }
 
 Ranges::Fence Arenas::fence(CUstream stream) {
   unsigned long long id = 0;
   must(cuda().cuStreamGetId(stream, &id), "cuStreamGetId");
-  const std::optional<contexts::Context> context = store_.site().contexts.of_stream(stream);
+  const std::optional<contexts::Context> context = contexts_.of_stream(stream);
   if (!context) throw refused("cuStreamGetCtx", CUDA_ERROR_INVALID_CONTEXT);
   Event event{nullptr, context->handle};
   const auto fits = [&](const Event& spare) { return spare.context == event.context; };
@@ -115,7 +112,7 @@ Ranges::Fence Arenas::fence(CUstream stream) {
 
 Answer Arenas::free(CUdeviceptr address, std::optional<CUstream> stream) {
   const driver::RelaxedCapture relaxed;
-  const std::lock_guard lock(store_.device_access().mutex());
+  const std::lock_guard lock(access_.mutex());
   for (Arena& arena : arenas_) {
     const std::optional<Ranges::Lent> lent = arena.ranges.find(address);
     if (!lent || lent->address != address) continue;
@@ -132,12 +129,12 @@ Answer Arenas::free(CUdeviceptr address, std::optional<CUstream> stream) {
 void Arenas::trim(Arena& arena, Size keep) {
   if (arena.ranges.reserved() <= std::max(keep, arena.ranges.used())) return;
   lift_fences(arena);
-  for (const Ranges::Address address : arena.ranges.trim(keep)) arena.blocks.erase(address);
+  for (const Ranges::Address address : arena.ranges.trim(keep)) table_.remove(address);
 }
 
 void Arenas::trim(CUmemoryPool pool, Size keep) {
   const driver::RelaxedCapture relaxed;
-  const std::lock_guard lock(store_.device_access().mutex());
+  const std::lock_guard lock(access_.mutex());
   if (Arena* arena = arena_of(pool)) trim(*arena, keep);
 }
 
@@ -153,24 +150,26 @@ void Arenas::trim_idle() {
     trim(arena, threshold);
   }
   if (arenas_.empty()) return;
-  arenas_.remove_if(
-      [&](const Arena& each) { return &each != &arenas_.front() && each.pool == nullptr && each.blocks.empty(); });
+  arenas_.remove_if([&](const Arena& each) {
+    return &each != &arenas_.front() && each.pool == nullptr && each.ranges.reserved() == 0;
+  });
 }
 
 CUresult Arenas::grant(CUmemoryPool pool, std::span<const CUmemAccessDesc> changes) {
   const driver::RelaxedCapture relaxed;
-  const std::lock_guard lock(store_.device_access().mutex());
+  const std::lock_guard lock(access_.mutex());
   Arena* arena = arena_of(pool);
   if (arena == nullptr) return CUDA_SUCCESS;
   try {
     for (const CUmemAccessDesc& change : changes) {
-      if (change.location.id == store_.site().device.ordinal) continue;
+      if (change.location.id == device_.ordinal) continue;
       std::erase_if(arena->peers, [&](const CUmemAccessDesc& old) { return old.location.id == change.location.id; });
       if (change.flags != CU_MEM_ACCESS_FLAGS_PROT_NONE) arena->peers.push_back(change);
-      for (const auto& [address, block] : arena->blocks) block->grant(change);
+      for (const auto& [address, size] : arena->ranges.segments())
+        block_of(table_.movable_in(address, size).at(0)).grant(change);
     }
   } catch (const Failure& failure) {
-    store_.warn("a peer cannot reach a spillable allocation", failure);
+    report(log_, "a peer cannot reach a spillable allocation", failure);
     return failure.result;
   }
   return CUDA_SUCCESS;
@@ -178,7 +177,7 @@ CUresult Arenas::grant(CUmemoryPool pool, std::span<const CUmemAccessDesc> chang
 
 void Arenas::reset_peak(CUmemoryPool pool, CUmemPool_attribute attribute) {
   const driver::RelaxedCapture relaxed;
-  const std::lock_guard lock(store_.device_access().mutex());
+  const std::lock_guard lock(access_.mutex());
   Arena* arena = arena_of(pool);
   if (arena != nullptr && attribute == CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH)
     arena->reserved_peak = arena->ranges.reserved();
@@ -187,7 +186,7 @@ void Arenas::reset_peak(CUmemoryPool pool, CUmemPool_attribute attribute) {
 
 Size Arenas::figure(CUmemoryPool pool, CUmemPool_attribute attribute) {
   const driver::RelaxedCapture relaxed;
-  const std::lock_guard lock(store_.device_access().mutex());
+  const std::lock_guard lock(access_.mutex());
   const Arena* arena = arena_of(pool);
   if (arena == nullptr) return 0;
   switch (attribute) {

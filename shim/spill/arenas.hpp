@@ -1,5 +1,6 @@
 // Large stream-ordered allocations on one GPU. The driver's pools cannot move, so each gets an arena of spillable
-// blocks beside it, which obeys its threshold and counts in its figures. Thread-safe.
+// blocks beside it, which obeys its threshold and counts in its figures. Any thread may call it. Its state is guarded
+// by DeviceAccess::mutex().
 #pragma once
 
 #include "shim/spill/ranges.hpp"
@@ -9,8 +10,18 @@ namespace cugate::spill {
 
 class Arenas {
  public:
-  Arenas(ChunkStore& store, SpillableAllocator& spillable, ledger::Pools& pools)
-      : store_(store), spillable_(spillable), pools_(pools) {}
+  Arenas(const driver::Device& device, gate::Gate& gate, contexts::Contexts& contexts, ledger::AllocationTable& table,
+         const ledger::Ledger& ledger, ledger::Pools& pools, DeviceAccess& access, SpillableAllocator& spillable,
+         ledger::GpuLog& log)
+      : device_(device),
+        gate_(gate),
+        contexts_(contexts),
+        table_(table),
+        ledger_(ledger),
+        pools_(pools),
+        access_(access),
+        spillable_(spillable),
+        log_(log) {}
 
   // Besides the default pool, only those added here are served.
   void add_pool(CUmemoryPool pool);
@@ -44,8 +55,8 @@ class Arenas {
   };
   struct Arena {
     CUmemoryPool pool;  // null once it is destroyed
-    Ranges ranges;
-    std::map<CUdeviceptr, std::unique_ptr<Block>> blocks;
+    Ranges ranges;      // each segment is a block in the allocation table
+
     Size reserved_peak = 0, used_peak = 0;
     std::vector<CUmemAccessDesc> peers;
     bool used_lately = false;
@@ -58,9 +69,15 @@ class Arenas {
   void await_fences();
   Ranges::Fence fence(CUstream stream);
 
-  ChunkStore& store_;
-  SpillableAllocator& spillable_;
+  const driver::Device& device_;
+  gate::Gate& gate_;
+  contexts::Contexts& contexts_;
+  ledger::AllocationTable& table_;
+  const ledger::Ledger& ledger_;
   ledger::Pools& pools_;
+  DeviceAccess& access_;
+  SpillableAllocator& spillable_;
+  ledger::GpuLog& log_;
   std::vector<Event> spare_events_;
   std::list<Arena> arenas_;
   bool knows_default_ = false;

@@ -1,6 +1,5 @@
 #include "shim/spill/chunk.hpp"
-
-#include "shim/spill/chunk_store.hpp"
+#include <algorithm>
 
 namespace cugate::spill {
 namespace {
@@ -11,8 +10,8 @@ bool same(const CUmemLocation& a, const CUmemLocation& b) { return a.type == b.t
 
 }  // namespace
 
-Chunk::Chunk(ChunkStore& store, ledger::Kind kind, Size size, const CUmemAllocationProp& properties)
-    : store_(store),
+Chunk::Chunk(HostPages& pages, ledger::Kind kind, Size size, const CUmemAllocationProp& properties)
+    : pages_(pages),
       kind_(kind),
       size_(size),
       properties_(properties),
@@ -21,31 +20,28 @@ Chunk::Chunk(ChunkStore& store, ledger::Kind kind, Size size, const CUmemAllocat
 Chunk::~Chunk() {
   for (const Mapping& mapping : mappings_) {
     if (mapping.shows != Place::nowhere) cuda().cuMemUnmap(mapping.address, mapping.size);
-    if (listed_) store_.address_map().remove(mapping.address);
   }
-  if (listed_) store_.remove(*this);
-  if (host_) store_.pages().give(std::move(host_));
+  if (observer_ != nullptr) observer_->removed(*this);
+  if (host_) pages_.give(std::move(host_));
 }
 
-void Chunk::enlist() {
-  listed_ = true;
-  for (const Mapping& mapping : mappings_) store_.address_map().add({mapping.address, mapping.size, this});
-  refile();
+void Chunk::enlist(Observer& observer) {
+  observer_ = &observer;
+  notify();
 }
 
-void Chunk::refile() {
-  if (listed_) store_.file(*this);
+void Chunk::notify() {
+  if (observer_ != nullptr) observer_->changed(*this);
 }
 
 void Chunk::mapped(CUdeviceptr address, Size size, Size offset) {
   mappings_.push_back({address, size, offset, home()});
-  if (listed_) store_.address_map().add({address, size, this});
 }
 
 void Chunk::unmapped(CUdeviceptr address) {
   std::erase_if(mappings_, [&](const Mapping& mapping) { return mapping.address == address; });
-  store_.address_map().remove(address);
-  refile();
+
+  notify();
 }
 
 void Chunk::granted(CUdeviceptr address, const CUmemAccessDesc& access) {
@@ -54,12 +50,12 @@ void Chunk::granted(CUdeviceptr address, const CUmemAccessDesc& access) {
     std::erase_if(mapping.access, [&](const CUmemAccessDesc& old) { return same(old.location, access.location); });
     if (access.flags != CU_MEM_ACCESS_FLAGS_PROT_NONE) mapping.access.push_back(access);
   }
-  refile();
+  notify();
 }
 
 void Chunk::pin() {
   exposed_ = true;
-  refile();
+  notify();
 }
 
 bool Chunk::is_pinned() const {
@@ -93,7 +89,7 @@ void Chunk::show(Place place, const Handle* handle) {
 void Chunk::settle() {
   if (is_settled()) return;
   show(home(), &handle());
-  refile();
+  notify();
 }
 
 CUdeviceptr Chunk::open_address() const {
@@ -112,12 +108,12 @@ void Chunk::leave_for(HostPages::Page& page) {
   try {
     show(Place::nowhere, nullptr);
   } catch (const Failure&) {
-    refile();
+    notify();
     throw;
   }
   host_ = std::move(page);
   device_.reset();
-  refile();
+  notify();
 }
 
 void Chunk::begin_return(const Handle& device) { show(Place::device, &device); }
@@ -128,13 +124,13 @@ void Chunk::cancel_return() {
     const bool gone = cuda().cuMemUnmap(mapping.address, mapping.size) == CUDA_SUCCESS;
     mapping.shows = gone ? Place::nowhere : Place::stale;
   }
-  refile();
+  notify();
 }
 
 void Chunk::end_return(std::unique_ptr<Handle> device) {
   device_ = std::move(device);
-  store_.pages().give(std::move(host_));
-  refile();
+  pages_.give(std::move(host_));
+  notify();
 }
 
 }  // namespace cugate::spill

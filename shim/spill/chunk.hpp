@@ -10,19 +10,26 @@
 
 namespace cugate::spill {
 
-class ChunkStore;
-
 class Chunk {
  public:
-  // On the GPU. Throws Failure.
-  Chunk(ChunkStore& store, ledger::Kind kind, Size size, const CUmemAllocationProp& properties);
+  // Hears of each change to a chunk that is enlisted.
+  class Observer {
+   public:
+    virtual void changed(Chunk& chunk) = 0;
+    virtual void removed(Chunk& chunk) = 0;
+
+   protected:
+    ~Observer() = default;
+  };
+
+  // On the GPU. Its host pages go back to `pages`. Throws Failure.
+  Chunk(HostPages& pages, ledger::Kind kind, Size size, const CUmemAllocationProp& properties);
   Chunk(const Chunk&) = delete;
   ~Chunk();
 
-  // From now on it can be found, and can move.
-  void enlist();
+  // From now on it can move.
+  void enlist(Observer& observer);
 
-  ChunkStore& store() const { return store_; }
   ledger::Kind kind() const { return kind_; }
   Size size() const { return size_; }
   const CUmemAllocationProp& properties() const { return properties_; }
@@ -63,16 +70,17 @@ class Chunk {
 
   Place home() const { return is_spilled() ? Place::host : Place::device; }
   void show(Place place, const Handle* handle);
-  void refile();
+  void notify();
 
-  ChunkStore& store_;
+  HostPages& pages_;
+  Observer* observer_ = nullptr;
   const ledger::Kind kind_;
   const Size size_;
   const CUmemAllocationProp properties_;
   std::unique_ptr<Handle> device_;
   HostPages::Page host_;
   std::vector<Mapping> mappings_;
-  bool exposed_ = false, listed_ = false;
+  bool exposed_ = false;
 };
 
 }  // namespace cugate::spill

@@ -9,53 +9,50 @@ Size ChunkStore::ChunkSet::put(const Key& key, Chunk& chunk, bool present) {
   return change;
 }
 
-void ChunkStore::file(Chunk& chunk) {
+void ChunkStore::changed(Chunk& chunk) {
   if (serials_.try_emplace(&chunk, last_serial_ + 1).second) ++last_serial_;
   classify(chunk, true);
 }
 
-void ChunkStore::remove(Chunk& chunk) {
+void ChunkStore::removed(Chunk& chunk) {
   classify(chunk, false);
   serials_.erase(&chunk);
 }
 
-void ChunkStore::refile_all() {
-  while (!movable_.chunks.empty()) file(*movable_.chunks.begin()->second);
+void ChunkStore::pin_all() {
+  all_pinned_ = true;
+  while (!movable_.chunks.empty()) changed(*movable_.chunks.begin()->second);
 }
 
 void ChunkStore::classify(Chunk& chunk, bool present) {
   const Key key{-static_cast<std::int64_t>(chunk.size()), serials_[&chunk]};
-  movable_.put(key, chunk, present && !chunk.is_spilled() && !chunk.is_pinned() && !common_.all_pinned);
+  movable_.put(key, chunk, present && !chunk.is_spilled() && !chunk.is_pinned() && !all_pinned_);
   unsettled_.put(key, chunk, present && !chunk.is_settled());
   if (const Size change = spilled_.put(key, chunk, present && chunk.is_spilled()); change != 0) {
-    parts_.ledger.set_spilled(chunk.kind(), spilled_by_kind_[chunk.kind()] += change);
+    ledger_.set_spilled(chunk.kind(), spilled_by_kind_[chunk.kind()] += change);
     smallest_spilled_ = spilled_.chunks.empty() ? 0 : spilled_.chunks.rbegin()->second->size();
   }
   settled_ = unsettled_.chunks.empty();
-  if (const bool flag = spilled() != 0 || !is_settled(); flag != std::exchange(flagged_, flag)) {
-    flag ? device_access().barrier().raise_flag() : device_access().barrier().lower_flag();
+  if (const bool diverts = spilled() != 0 || !is_settled(); diverts != std::exchange(diverts_, diverts)) {
+    diverts ? barrier_.divert() : barrier_.end_diversion();
   }
   publish();
 }
 
 // What it spilled from within its reserve would stay its own.
 Size ChunkStore::spillable() const {
-  const board::Memory& mine = site().own_slot().mine().memory;
+  const board::Memory& mine = member_.own_slot().mine().memory;
   const Size context = mine.kinds[static_cast<std::size_t>(ledger::Kind::context)];
   const Size unreserved = mine.reserve != 0 ? excess(mine.used, mine.reserve + context) : movable();
   return std::min({movable(), unreserved, pages_.room()});
 }
 
 void ChunkStore::publish() const {
-  board::Memory& mine = site().own_slot().mine().memory;
+  board::Memory& mine = member_.own_slot().mine().memory;
   const Size size = spillable();
   mine.spillable = size;
   mine.offered = std::min(mine.offered.load(), size);
   mine.immovable = excess(mine.used, movable());
-}
-
-void ChunkStore::warn(const std::string& about, const Failure& failure) {
-  if (!failure.is_transient()) warn(about + ": " + failure.what());
 }
 
 std::vector<Chunk*> ChunkStore::choose_to_spill(Size wanted, Size below) const {
@@ -66,8 +63,7 @@ std::vector<Chunk*> ChunkStore::choose_to_spill(Size wanted, Size below) const {
     all.push_back(chunk);
     sizes.push_back(chunk->size());
   }
-  for (const std::size_t index : choose(sizes, wanted, chunk_size(site().device.capacity)))
-    chosen.push_back(all[index]);
+  for (const std::size_t index : choose(sizes, wanted, usual_chunk())) chosen.push_back(all[index]);
   return chosen;
 }
 
@@ -82,7 +78,7 @@ void ChunkStore::settle_one() {
   if (unsettled_.chunks.empty()) return;
   Chunk& chunk = *unsettled_.chunks.begin()->second;
   chunk.settle();
-  file(chunk);
+  changed(chunk);
 }
 
 }  // namespace cugate::spill

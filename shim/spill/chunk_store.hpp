@@ -1,37 +1,27 @@
-// The chunks of one GPU, by where they are. Guarded by DeviceAccess::mutex(), except where a comment says "any thread".
+// Keeps one GPU's chunks sorted by where they are, with the host pages that they spill to, and tells the ledger and the
+// board the sums. While any chunk is spilled or unsettled, it diverts the program's calls to their slow path.
+//
+// Guarded by DeviceAccess::mutex(), except where a comment says "any thread".
 #pragma once
 
 #include <set>
 #include <unordered_map>
 
-#include "shim/allocate/allocator.hpp"
-#include "shim/spill/address_map.hpp"
+#include <map>
+#include "shim/base/call_barrier.hpp"
 #include "shim/spill/chunk.hpp"
-#include "shim/spill/device_access.hpp"
 #include "shim/spill/policy.hpp"
 
 namespace cugate::spill {
 
-// What a process's GPUs have in common.
-struct Common {
-  DeviceAccess device_access;
-  AddressMap address_map;
-  HostBytes on_host{0};
-  bool all_pinned = false;  // the program can reach the GPU unseen; guarded by DeviceAccess::mutex()
-};
-
-class ChunkStore {
+class ChunkStore final : public Chunk::Observer {
  public:
-  ChunkStore(Common& common, allocate::Allocator::Parts parts)
-      : common_(common),
-        parts_(std::move(parts)),
-        pages_(site().device.ordinal, common.on_host),
-        warnings_(site().log) {}
+  ChunkStore(const driver::Device& device, const board::Member& member, ledger::Ledger& ledger,
+             base::CallBarrier& barrier, HostPages& pages)
+      : device_(device), member_(member), ledger_(ledger), barrier_(barrier), pages_(pages) {}
 
   // Any thread.
-  const allocate::Allocator::Parts& parts() const { return parts_; }
-  const ledger::Site& site() const { return parts_.site; }
-  DeviceAccess& device_access() const { return common_.device_access; }
+  Size usual_chunk() const { return chunk_size(device_.capacity); }
   HostPages& pages() { return pages_; }
   Size movable() const { return movable_.bytes.load(); }
   Size spilled() const { return spilled_.bytes.load(); }
@@ -41,16 +31,11 @@ class ChunkStore {
   Size spillable() const;
   // Writes the figures to the slot.
   void publish() const;
-  // One warning for each kind of failure.
-  void warn(const std::string& about, const Failure& failure);
-  void warn(const std::string& message) { warnings_.add(message); }
 
-  AddressMap& address_map() const { return common_.address_map; }
-  // After any change to the chunk.
-  void file(Chunk& chunk);
-  void remove(Chunk& chunk);
-  // After `all_pinned` has been set.
-  void refile_all();
+  void changed(Chunk& chunk) override;
+  void removed(Chunk& chunk) override;
+  // For good: no chunk moves out again, since the program can reach the GPU unseen.
+  void pin_all();
 
   // Those to spill for `wanted` bytes, of the ones smaller than `below`.
   std::vector<Chunk*> choose_to_spill(Size wanted, Size below = largest_size) const;
@@ -72,17 +57,18 @@ class ChunkStore {
 
   void classify(Chunk& chunk, bool present);
 
-  Common& common_;
-  const allocate::Allocator::Parts parts_;
-  HostPages pages_;
-  evict::Warnings warnings_;
+  const driver::Device& device_;
+  const board::Member& member_;
+  ledger::Ledger& ledger_;
+  base::CallBarrier& barrier_;
+  HostPages& pages_;
   std::unordered_map<const Chunk*, std::uint64_t> serials_;
   std::uint64_t last_serial_ = 0;
   ChunkSet movable_, spilled_, unsettled_;
   std::map<ledger::Kind, Size> spilled_by_kind_;
   std::atomic<Size> smallest_spilled_{0};
   std::atomic<bool> settled_{true};
-  bool flagged_ = false;
+  bool diverts_ = false, all_pinned_ = false;
 };
 
 }  // namespace cugate::spill

@@ -1,11 +1,19 @@
-// The program's use of device memory, on all its GPUs, and the way to bring it to rest. Thread-safe.
+// Brings the program's use of device memory to rest, on all its GPUs, so that memory can move. It also has the one lock
+// of shim/spill. Any thread may call it.
+//
+// The order is: a halt, then the barrier, then a pin, then mutex(), then the allocation table's lock or a ledger's.
 #pragma once
 
 #include <list>
 
+#include <atomic>
+#include <mutex>
+#include <optional>
+#include "shim/contexts/captures.hpp"
+#include "shim/contexts/contexts.hpp"
 #include "shim/driver/guards.hpp"
-#include "shim/ledger/site.hpp"
-#include "shim/spill/call_barrier.hpp"
+#include "shim/evict/activity.hpp"
+#include "shim/evict/capture_hold.hpp"
 #include "shim/spill/vmm.hpp"
 
 namespace cugate::spill {
@@ -19,21 +27,19 @@ class DeviceAccess {
     Halt(DeviceAccess& device_access, Duration patience, Duration max_wait);
 
    private:
-    struct Reopen {
-      void operator()(CallBarrier* barrier) const { barrier->open(); }
-    };
-
     std::unique_lock<std::timed_mutex> only_one_;
-    std::unique_ptr<CallBarrier, Reopen> closure_;
+    base::CallBarrier::Closure closure_;
     contexts::Contexts::Pin pin_;
     std::unique_lock<std::mutex> lock_;
     driver::RelaxedCapture relaxed_;
   };
 
-  DeviceAccess(contexts::Contexts& contexts, contexts::Captures& captures) : contexts_(contexts), captures_(captures) {}
+  DeviceAccess(contexts::Contexts& contexts, contexts::Captures& captures, evict::ProgramActivity& activity,
+               evict::CaptureHold& capture_hold)
+      : contexts_(contexts), captures_(captures), activity_(activity), capture_hold_(capture_hold) {}
 
-  void add(const ledger::Site& site);
-  CallBarrier& barrier() { return barrier_; }
+  // Every call that touches device memory passes here.
+  base::CallBarrier& barrier() { return barrier_; }
   // Guards every chunk and every table of them. Never wait for the barrier, a neighbour or the GPU's work under it.
   std::mutex& mutex() { return mutex_; }
 
@@ -44,19 +50,17 @@ class DeviceAccess {
   void drain(Time deadline);
 
  private:
-  std::vector<const ledger::Site*> sites() const;
-  bool any_kernel_unfinished() const;
   // It stops before the next context once `abandoned` is set. The caller delays captures.
   std::optional<CUresult> wait_for_contexts(CUcontext only, const std::atomic<bool>& abandoned);
 
   contexts::Contexts& contexts_;
   contexts::Captures& captures_;
-  CallBarrier barrier_;
+  evict::ProgramActivity& activity_;
+  evict::CaptureHold& capture_hold_;
+  base::CallBarrier& barrier_ = activity_.device_calls();
   std::timed_mutex halting_;
   std::mutex mutex_;
   std::atomic<bool> draining_{false};
-  mutable std::mutex sites_mutex_;
-  std::vector<const ledger::Site*> sites_;
 };
 
 }  // namespace cugate::spill

@@ -13,13 +13,12 @@ class Handles {
  public:
   using WithHandle = std::function<CUresult(CUmemGenericAllocationHandle)>;
 
-  explicit Handles(Common& common) : common_(common) {}
+  Handles(ledger::AllocationTable& table, DeviceAccess& access) : table_(table), access_(access) {}
 
   static bool is_ours(Name name) { return name >> 48 == tag; }
   static bool can_move(const CUmemAllocationProp& properties);
 
-  CUresult create(Name* name, Size size, const CUmemAllocationProp& properties, ChunkStore& store,
-                  SpillableAllocator& spillable);
+  CUresult create(Name* name, Size size, const CUmemAllocationProp& properties, SpillableAllocator& spillable);
   // These take names that are ours.
   CUresult release(Name name);
   CUresult map(CUdeviceptr address, Size size, Size offset, Name name, const WithHandle& attempt);
@@ -29,6 +28,7 @@ class Handles {
 
   // These take any address.
   Answer retain(Name* name, CUdeviceptr address);
+  // The attempt also takes the mappings out of the allocation table.
   Answer unmap(CUdeviceptr address, Size size, const Attempt& attempt);
   Answer set_access(CUdeviceptr address, Size size, std::span<const CUmemAccessDesc> changes, const Attempt& attempt);
 
@@ -36,19 +36,9 @@ class Handles {
   // No address, and no small number, has these top bits.
   static constexpr Name tag = 0xC6A7;
 
-  // It lasts until its last reference and its last mapping are gone.
-  struct Physical {
-    std::optional<ledger::Ledger::Charge> charge;
-    std::unique_ptr<Chunk> chunk;
-    std::size_t references = 1, mappings = 0;
-  };
-
-  void end_if_unused(Name name);
-
-  Common& common_;
-  std::unordered_map<Name, Physical> physicals_;
-  std::unordered_map<const Chunk*, Name> names_;
-  Name last_name_ = tag << 48;
+  ledger::AllocationTable& table_;
+  DeviceAccess& access_;
+  Name last_name_ = tag << 48;  // guarded by DeviceAccess::mutex()
 };
 
 }  // namespace cugate::spill

@@ -26,12 +26,11 @@ void MoveStats::add_to(log::Fields& fields) const {
   if (failure) fields.text("error", failure->what());
 }
 
-Move::Move(ChunkStore& store, CopyStream& copy_stream, MoveStats& stats, Duration patience)
-    : store_(store),
-      copy_stream_(copy_stream),
+Move::Move(Mover& mover, MoveStats& stats, Duration patience)
+    : mover_(mover),
       stats_(stats),
-      halt_(store.device_access(), patience, store.site().gate.rules().max_wait),
-      current_(copy_stream.context != nullptr ? copy_stream.context : store.site().context()) {
+      halt_(mover.access, patience, mover.gate.rules().max_wait),
+      current_(copy_stream_.context != nullptr ? copy_stream_.context : mover.contexts.first_on(mover.device.ordinal)) {
   stats_.draining += base::now() - began_;
   if (!current_) throw Failure("the process has no context", CUDA_ERROR_NOT_READY);
   if (copy_stream_.context != nullptr) return;
@@ -61,8 +60,7 @@ void Move::poll() {
 // Enough is queued to keep the link busy through any one step of the host's.
 void Move::limit_queue() {
   poll();
-  while (copies_.size() >= most_copies ||
-         (copies_.size() > 2 && under_way_ >= 4 * chunk_size(store_.site().device.capacity))) {
+  while (copies_.size() >= most_copies || (copies_.size() > 2 && under_way_ >= 4 * store_.usual_chunk())) {
     await_oldest();
   }
 }
@@ -77,7 +75,7 @@ bool Move::spill(Chunk& chunk) {
       const Timed timed(stats_.creating);
       copy.page = store_.pages().create(chunk.size());
     } catch (const Failure& failure) {
-      store_.warn("not everything could be spilled", failure);
+      report(mover_.log, "not everything could be spilled", failure);
       if (failure.result != CUDA_ERROR_OUT_OF_MEMORY) stats_.failure = failure;
       return false;
     }
@@ -117,7 +115,7 @@ void Move::enqueue(Copy& copy) {
   CUdeviceptr on_gpu = chunk.open_address();
   if (on_gpu == 0) {
     const Handle& handle = copy.device ? *copy.device : chunk.handle();
-    copy.window = std::make_unique<Window>(handle, chunk.size(), store_.site().device.ordinal);
+    copy.window = std::make_unique<Window>(handle, chunk.size(), mover_.device.ordinal);
     on_gpu = copy.window->address();
   }
   if (copy_stream_.events.empty()) {

@@ -5,14 +5,25 @@
 #include <deque>
 
 #include "shim/spill/chunk_store.hpp"
+#include "shim/spill/device_access.hpp"
 
 namespace cugate::spill {
 
-// The stream and events of one GPU's moves. They end with their context. Guarded by DeviceAccess::mutex().
-struct CopyStream {
-  CUcontext context = nullptr;
-  CUstream stream = nullptr;
-  std::vector<CUevent> events;
+// What all the moves of one GPU share.
+struct Mover {
+  const driver::Device& device;
+  gate::Gate& gate;
+  contexts::Contexts& contexts;
+  DeviceAccess& access;
+  ChunkStore& store;
+  ledger::GpuLog& log;
+
+  // It ends with its context. Guarded by DeviceAccess::mutex().
+  struct CopyStream {
+    CUcontext context = nullptr;
+    CUstream stream = nullptr;
+    std::vector<CUevent> events;
+  } copy_stream;
 };
 
 // What the `spill` and `restore` records say.
@@ -29,11 +40,11 @@ struct MoveStats {
 class Move {
  public:
   // Halts the program. Throws Failure.
-  Move(ChunkStore& store, CopyStream& copy_stream, MoveStats& stats, Duration patience);
+  Move(Mover& mover, MoveStats& stats, Duration patience);
   Move(const Move&) = delete;
   ~Move() { finish(); }
 
-  bool can_go_on() const { return !stats_.failure && !store_.site().contexts.closing(); }
+  bool can_go_on() const { return !stats_.failure && !mover_.contexts.closing(); }
   // False if the host has no room for it.
   bool spill(Chunk& chunk);
   // False if the GPU has no room for it.
@@ -61,8 +72,9 @@ class Move {
   void commit(CUresult result);
   void abandon(Copy& copy, const Failure& failure);
 
-  ChunkStore& store_;
-  CopyStream& copy_stream_;
+  Mover& mover_;
+  ChunkStore& store_ = mover_.store;
+  Mover::CopyStream& copy_stream_ = mover_.copy_stream;
   MoveStats& stats_;
   const Time began_ = base::now();
   const DeviceAccess::Halt halt_;

@@ -1,4 +1,5 @@
-// The large plain allocations of one GPU. Thread-safe.
+// Serves the large plain allocations of one GPU from blocks that can be spilled, and mirrors peer access to them.
+// Any thread may call it. Its state is guarded by DeviceAccess::mutex().
 #pragma once
 
 #include "shim/spill/spillable_allocator.hpp"
@@ -7,7 +8,15 @@ namespace cugate::spill {
 
 class PlainBlocks {
  public:
-  PlainBlocks(ChunkStore& store, SpillableAllocator& spillable) : store_(store), spillable_(spillable) {}
+  PlainBlocks(CUdevice device, contexts::Contexts& contexts, const contexts::Captures& captures,
+              ledger::AllocationTable& table, DeviceAccess& access, SpillableAllocator& spillable, ledger::GpuLog& log)
+      : device_(device),
+        contexts_(contexts),
+        captures_(captures),
+        table_(table),
+        access_(access),
+        spillable_(spillable),
+        log_(log) {}
 
   Answer allocate(CUdeviceptr* address, Size size, CUcontext context);
   // Like the driver, it first waits for the work that may use the block. Where it cannot, reap() frees the block.
@@ -19,26 +28,28 @@ class PlainBlocks {
   CUresult mirror_peer_access(CUcontext owner, const contexts::Context& user, bool enabled);
 
   // These two under DeviceAccess::mutex().
-  std::optional<Extent> find(CUdeviceptr address) const;
+  // The first does what reap() does, once the program is halted.
+  void release_freed();
   void forget_context(CUcontext context);
 
  private:
-  struct Owned {
-    std::unique_ptr<Block> block;
-    Size size;  // as asked for
-    CUcontext context;
-  };
   struct Peering {
     CUcontext owner;
     contexts::Context user;
   };
 
   bool is_shared(CUcontext owner) const;
+  std::vector<ledger::Allocation> blocks_of(CUcontext context) const;
+  void release(std::vector<ledger::Allocation>& blocks);
 
-  ChunkStore& store_;
+  const CUdevice device_;
+  contexts::Contexts& contexts_;
+  const contexts::Captures& captures_;
+  ledger::AllocationTable& table_;
+  DeviceAccess& access_;
   SpillableAllocator& spillable_;
-  std::map<CUdeviceptr, Owned> blocks_;
-  std::vector<Owned> freed_;
+  ledger::GpuLog& log_;
+  std::vector<ledger::Allocation> freed_;  // they stay in the table until their work has ended
   std::atomic<bool> any_freed_{false};
   std::vector<Peering> peerings_;
 };

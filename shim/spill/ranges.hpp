@@ -37,6 +37,7 @@ class Ranges {
 
   // The lent range that holds the address.
   std::optional<Lent> find(Address address) const;
+  const std::map<Address, Size>& segments() const { return segments_; }
   Size reserved() const { return reserved_; }
   Size used() const { return used_; }
 

@@ -1,6 +1,8 @@
 #include "shim/spill/residency.hpp"
-
-#include <thread>
+#include <algorithm>
+#include <tuple>
+#include "shim/driver/guards.hpp"
+#include "shim/spill/policy.hpp"
 
 namespace cugate::spill {
 
@@ -9,44 +11,43 @@ using namespace std::chrono_literals;
 void Residency::earn(Duration cost) {
   const std::lock_guard lock(mutex_);
   busy_at_ = base::now();
-  cost_ = until_ > busy_at_ ? std::max(cost, cost_) : cost;
+  const bool renewed = until_ > busy_at_;
+  cost_ = renewed ? std::max(cost, cost_) : cost;
   until_ = std::max(until_, busy_at_ + residency_for(cost));
-  site_.own_slot().mine().memory.resident_until = until_;
-  earned_.notify_one();
+  member_.own_slot().mine().memory.resident_until = until_;
+  if (!renewed) member_.own_slot().mine().wakeups.memory.wake();
 }
 
 void Residency::lose(bool interrupted) {
   const std::lock_guard lock(mutex_);
   patient_ = interrupted;
-  site_.own_slot().mine().memory.resident_until = until_ = Time{};
+  member_.own_slot().mine().memory.resident_until = until_ = Time{};
 }
 
 void Residency::await_end(Time deadline) const {
-  for (;; std::this_thread::sleep_for(500us)) {
-    const auto [me, others] = ledger::snapshot_peers(site_.own_slot());
-    if (std::min(me.resident_until, deadline) <= base::now()) return;
+  const auto has_ended = [&] {
+    const auto [me, others] = ledger::snapshot_peers(member_.own_slot());
     const auto outranks = [priority = me.priority](const ledger::Peer& peer) {
       return peer.needs_memory_now() && peer.priority > priority;
     };
-    if (std::any_of(others.begin(), others.end(), outranks)) return;
-  }
+    return me.resident_until <= base::now() || std::any_of(others.begin(), others.end(), outranks);
+  };
+  std::ignore = base::wait_until(deadline, has_ended, {500us, 500us});  // the deadline ends a residency too
 }
 
-void Residency::watch() {
+Duration Residency::refresh() {
+  std::unique_lock lock(mutex_);
+  if (until_ <= base::now()) return base::forever;
+  lock.unlock();
   const driver::RelaxedCapture relaxed;
-  for (std::uint64_t seen = 0;;) {
-    std::unique_lock lock(mutex_);
-    earned_.wait(lock, [&] { return until_ > base::now(); });
-    const Duration grace = patient_ ? std::clamp<Duration>(cost_, 20ms, 1s) : 2ms;
-    lock.unlock();
-    std::this_thread::sleep_for(grace / 4);
-    const std::uint64_t serial = barrier_.serial();
-    const bool busy = serial != std::exchange(seen, serial) || !barrier_.is_empty() || barrier_.is_closed() ||
-                      site_.gate.trackers().any_unfinished();
-    lock.lock();
-    if (busy) busy_at_ = base::now();
-    site_.own_slot().mine().memory.resident_until = base::now() - busy_at_ < grace ? until_ : Time{};
-  }
+  const std::uint64_t serial = barrier_.serial();
+  const bool busy = serial != std::exchange(serial_seen_, serial) || !barrier_.is_empty() || barrier_.is_closed() ||
+                    gate_.trackers().any_unfinished();
+  lock.lock();
+  const Duration grace = patient_ ? std::clamp<Duration>(cost_, 20ms, 1s) : 2ms;
+  if (busy) busy_at_ = base::now();
+  member_.own_slot().mine().memory.resident_until = base::now() - busy_at_ < grace ? until_ : Time{};
+  return grace / 4;
 }
 
 }  // namespace cugate::spill

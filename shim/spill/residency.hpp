@@ -1,15 +1,19 @@
-// A process that has waited for memory keeps it against its equals for a while, as long as it stays busy. Thread-safe.
+// A process that has waited for memory keeps it against its equals for a while, as long as it stays busy. The slot's
+// `resident_until` tells the neighbours. Any thread may call it, and only the board is touched under its lock.
 #pragma once
 
 #include <condition_variable>
-
-#include "shim/spill/chunk_store.hpp"
+#include <mutex>
+#include "shim/base/call_barrier.hpp"
+#include "shim/gate/gate.hpp"
+#include "shim/ledger/peers.hpp"
 
 namespace cugate::spill {
 
 class Residency {
  public:
-  Residency(const ledger::Site& site, const CallBarrier& barrier) : site_(site), barrier_(barrier) {}
+  Residency(const board::Member& member, gate::Gate& gate, const base::CallBarrier& barrier)
+      : member_(member), gate_(gate), barrier_(barrier) {}
 
   void earn(Duration cost);
   // After a spill, with whether the program wanted the GPU during it.
@@ -17,14 +21,16 @@ class Residency {
   // Waits while the residency holds against the neighbours that are waiting for memory.
   void await_end(Time deadline) const;
 
-  // Tells the board whether the process is still busy. Runs on a thread of its own.
-  [[noreturn]] void watch();
+  // Tells the board whether the process is still busy, and returns how soon to do so again. For the memory thread.
+  Duration refresh();
 
  private:
-  const ledger::Site& site_;
-  const CallBarrier& barrier_;
+  const board::Member& member_;
+  gate::Gate& gate_;
+  const base::CallBarrier& barrier_;
+  std::uint64_t serial_seen_ = 0;  // refresh()'s alone
   std::mutex mutex_;
-  std::condition_variable earned_;
+
   Time until_{}, busy_at_{};
   Duration cost_{};
   // A server that has answered should yield at once, and a trainer between two steps should not. They look the same,

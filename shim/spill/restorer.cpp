@@ -2,7 +2,7 @@
 
 #include "shim/admission/ctrl_c.hpp"
 #include "shim/admission/memory_queue.hpp"
-#include "shim/evict/evictor_thread.hpp"
+#include "shim/ledger/evictor_thread.hpp"
 
 namespace cugate::spill {
 namespace {
@@ -21,16 +21,12 @@ class Restorer::Attempt {
  public:
   // With no patience it takes only what is free.
   Attempt(Restorer& restorer, Duration patience)
-      : store_(restorer.store_),
-        copy_stream_(restorer.copy_stream_),
-        residency_(restorer.residency_),
-        patience_(patience) {}
+      : mover_(restorer.mover_), residency_(restorer.residency_), queue_(restorer.queue_), patience_(patience) {}
 
   void run() {
     const auto wanted = [this] { return excess(store_.spilled(), move_ ? move_->under_way() : 0); };
-    store_.parts().queue.wait(
-        {board::Need::restore, patience_, wanted, [this](const auto& look) { return take(look); }});
-    if (stats_.failure) store_.warn("a restore stopped, and the rest stays on the host", *stats_.failure);
+    queue_.wait({board::Need::restore, patience_, wanted, [this](const auto& look) { return take(look); }});
+    if (stats_.failure) report(mover_.log, "a restore stopped, and the rest stays on the host", *stats_.failure);
     if (stats_.bytes != 0 || asked_ || stats_.failure) log();
   }
 
@@ -45,7 +41,8 @@ class Restorer::Attempt {
     const Time now = base::now();
     asked_ = look.asked;
     if (move_) move_->poll();
-    if (me.wanted == 0 || stats_.failure || site_.contexts.closing() || now >= arrival_ + longest_wait) return finish();
+    if (me.wanted == 0 || stats_.failure || mover_.contexts.closing() || now >= arrival_ + longest_wait)
+      return finish();
     if (!look.has_turn && !look.last && look.verdict.shortfall != 0) {
       // Somebody else's turn comes first. With a part of its memory back, the process goes on meanwhile.
       finish();
@@ -55,7 +52,7 @@ class Restorer::Attempt {
 
     // Where it cannot all come back, the neighbours keep their headroom.
     const bool whole = look.verdict.shortfall <= (look.last ? 0 : admission::spillable_by(ledger::donors(others, me)));
-    if (restore_one(excess(look.verdict.available, whole ? 0 : headroom(site_.device.capacity)))) {
+    if (restore_one(excess(look.verdict.available, whole ? 0 : headroom(mover_.device.capacity)))) {
       progress_at_ = base::now();
       return Progress::some;
     }
@@ -79,7 +76,7 @@ class Restorer::Attempt {
     if (available < store_.smallest_spilled()) return false;
     if (!move_) {
       try {
-        move_.emplace(store_, copy_stream_, stats_, std::max<Duration>(patience_, 1s));
+        move_.emplace(mover_, stats_, std::max<Duration>(patience_, 1s));
       } catch (const Failure& failure) {
         stats_.failure = failure;
         return false;
@@ -100,16 +97,16 @@ class Restorer::Attempt {
   }
 
   void log() const {
-    log::Fields fields = site_.record();
+    log::Fields fields = mover_.log.record();
     stats_.add_to(fields);
     fields.time("duration_us", duration_).time("waited_us", base::now() - arrival_ - duration_);
-    site_.log.write("restore", fields.number("spilled", store_.spilled()));
+    mover_.log.write("restore", fields.number("spilled", store_.spilled()));
   }
 
-  ChunkStore& store_;
-  CopyStream& copy_stream_;
+  Mover& mover_;
   Residency& residency_;
-  const ledger::Site& site_ = store_.site();
+  admission::MemoryQueue& queue_;
+  ChunkStore& store_ = mover_.store;
   const Duration patience_;
   const Time arrival_ = base::now();
   std::optional<Time> turn_began_;
@@ -124,9 +121,8 @@ class Restorer::Attempt {
 
 // An evictor's calls are made for a neighbour that is waiting for this very memory.
 bool Restorer::is_possible() const {
-  const ledger::Site& site = store_.site();
-  return store_.spilled() != 0 && !site.captures.any() && !site.contexts.closing() &&
-         evict::this_evictor_thread() == nullptr;
+  return store_.spilled() != 0 && !captures_.any() && !mover_.contexts.closing() &&
+         ledger::this_evictor_thread == nullptr;
 }
 
 bool Restorer::is_due() const { return is_possible() && base::now() >= look_at_.load(); }
@@ -138,15 +134,14 @@ void Restorer::reset() {
 
 void Restorer::run(bool insist) {
   if (insist ? !is_possible() : !is_due()) return;
-  const ledger::Counted waiter = store_.parts().queue.count_waiter();
+  const ledger::Counted waiter = queue_.count_waiter();
   const std::unique_lock lock = admission::lock_unless_interrupted(running_);
   if (!lock || (insist ? !is_possible() : !is_due())) return;
 
   const bool may_ask = insist || base::now() >= ask_at_.load();
   std::optional<gate::GateBypass> bypass;
-  if (may_ask) bypass.emplace(store_.site().gate);
-  Attempt attempt(*this,
-                  may_ask ? std::chrono::ceil<Duration>(store_.parts().settings()->process.oom_wait) : Duration());
+  if (may_ask) bypass.emplace(mover_.gate);
+  Attempt attempt(*this, may_ask ? std::chrono::ceil<Duration>(settings_()->process.oom_wait) : Duration());
   attempt.run();
   if (attempt.was_whole()) return;
 

@@ -2,6 +2,7 @@
 // It waits in the MemoryQueue, and takes each chunk's worth as soon as it is free.
 #pragma once
 
+#include "shim/admission/memory_queue.hpp"
 #include "shim/spill/move.hpp"
 #include "shim/spill/residency.hpp"
 
@@ -9,8 +10,15 @@ namespace cugate::spill {
 
 class Restorer {
  public:
-  Restorer(ChunkStore& store, CopyStream& copy_stream, Residency& residency)
-      : store_(store), copy_stream_(copy_stream), residency_(residency) {}
+  Restorer(Mover& mover, Residency& residency, const contexts::Captures& captures, admission::MemoryQueue& queue,
+           CurrentSettings settings)
+      : mover_(mover),
+        residency_(residency),
+
+        captures_(captures),
+
+        queue_(queue),
+        settings_(std::move(settings)) {}
 
   // Whether anything is spilled, and this thread should try now.
   bool is_due() const;
@@ -24,9 +32,14 @@ class Restorer {
 
   bool is_possible() const;
 
-  ChunkStore& store_;
-  CopyStream& copy_stream_;
+  Mover& mover_;
   Residency& residency_;
+
+  const contexts::Captures& captures_;
+
+  admission::MemoryQueue& queue_;
+  const CurrentSettings settings_;
+  ChunkStore& store_ = mover_.store;
   std::mutex running_;
   // Looking for room costs little. Asking runs the neighbours' evictors, and a failed move holds the program.
   std::atomic<Time> look_at_{}, ask_at_{};

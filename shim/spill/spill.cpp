@@ -1,5 +1,6 @@
 #include "shim/spill/spill.hpp"
 
+#include <tuple>
 #include "shim/base/message.hpp"
 
 namespace cugate::spill {
@@ -16,21 +17,18 @@ void Spill::Description::correct(CUpointer_attribute attribute, void* value) con
   if (attribute == CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE) put(extent->pool);
 }
 
-void Spill::join(allocate::Allocator& allocator) {
-  const ledger::Site& site = allocator.parts().site;
-  const CUdevice device = site.device.ordinal;
+bool Spill::supports(CUdevice device) {
   const CUmemAllocationProp properties{.type = CU_MEM_ALLOCATION_TYPE_PINNED,
                                        .location = {CU_MEM_LOCATION_TYPE_DEVICE, device}};
-  // Its contexts are drained in any case: their copies can reach another GPU's memory.
-  common_.device_access.add(site);
   std::size_t unit = 0;
   driver::cuda().cuMemGetAllocationGranularity(&unit, &properties, CU_MEM_ALLOC_GRANULARITY_MINIMUM);
-  if (unit == 0 || page % unit != 0 || static_cast<std::size_t>(device) >= gpus_.size()) {
-    return log_.warn("nothing is spilled from " + site.device.uuid + ": it lacks virtual memory in pages of 2 MiB");
-  }
-  GpuSpill& gpu = *owned_.emplace_back(std::make_unique<GpuSpill>(common_, allocator));
-  gpu.start();
-  allocator.add(gpu);
+  return unit != 0 && page % unit == 0 && static_cast<std::size_t>(device) < most_gpus;
+}
+
+void Spill::add(GpuSpill& gpu) {
+  const CUdevice device = gpu.mover.device.ordinal;
+  const std::lock_guard lock(access_.mutex());
+  if (stopped_) gpu.mover.store.pin_all();
   gpus_[device] = &gpu;
   extent_ = std::max<std::size_t>(extent_.load(), device + 1);
 }
@@ -41,45 +39,48 @@ GpuSpill* Spill::on(CUdevice device) const {
 
 void Spill::forget_context(CUcontext context) {
   const driver::RelaxedCapture relaxed;
-  const std::lock_guard lock(common_.device_access.mutex());
-  each_gpu([&](GpuSpill& gpu) { gpu.forget_context(context); });
+  const std::lock_guard lock(access_.mutex());
+  each_gpu([&](GpuSpill& gpu) {
+    gpu.plain.forget_context(context);
+    gpu.arenas.forget_context(context);
+    if (gpu.mover.copy_stream.context == context) gpu.mover.copy_stream = {};
+  });
 }
 
 // It comes in and goes out inside the barrier, whatever happens.
 CUresult Spill::enter_with_care() {
-  CallBarrier& barrier = common_.device_access.barrier();
+  base::CallBarrier& barrier = access_.barrier();
   barrier.leave();
-  barrier.enter();
-  if (!barrier.is_flagged()) return CUDA_SUCCESS;
-  bool inside = true;
+  base::CallBarrier::Pass pass = barrier.enter();
+  CUresult result = CUDA_SUCCESS;
   try {
-    const std::optional<contexts::Context> context = contexts_.current();
+    const std::optional<contexts::Context> context = barrier.is_diverted() ? contexts_.current() : std::nullopt;
     GpuSpill* gpu = context ? on(context->device) : nullptr;
-    if (gpu != nullptr && gpu->restorer().is_due()) {
-      barrier.leave();
-      inside = false;
-      gpu->restorer().run();
-      barrier.enter();
-      inside = true;
+    if (gpu != nullptr && gpu->restorer.is_due()) {
+      pass.reset();
+      gpu->restorer.run();
+      pass = barrier.enter();
     }
-    return settle();
+    result = settle();
   } catch (const std::exception&) {
-    if (!inside) barrier.enter();
-    return CUDA_ERROR_OUT_OF_MEMORY;
+    if (!pass) pass = barrier.enter();
+    result = CUDA_ERROR_OUT_OF_MEMORY;
   }
+  std::ignore = pass.release();  // ~Use() leaves
+  return result;
 }
 
 CUresult Spill::settle() {
   CUresult result = CUDA_SUCCESS;
   each_gpu([&](GpuSpill& gpu) {
-    ChunkStore& store = gpu.store();
+    ChunkStore& store = gpu.mover.store;
     if (store.is_settled()) return;
     const driver::RelaxedCapture relaxed;
-    const std::lock_guard lock(common_.device_access.mutex());
+    const std::lock_guard lock(access_.mutex());
     try {
       while (!store.is_settled()) store.settle_one();
     } catch (const Failure& failure) {
-      store.warn("calls fail until spilled memory can be mapped", failure);
+      report(gpu.mover.log, "calls fail until spilled memory can be mapped", failure);
       result = failure.result;
     }
   });
@@ -87,33 +88,34 @@ CUresult Spill::settle() {
 }
 
 Answer Spill::free(CUdeviceptr address, std::optional<CUstream> stream) {
-  std::unique_lock lock(common_.device_access.mutex());
+  std::unique_lock lock(access_.mutex());
   const std::optional<Description> found = describe(address);
   lock.unlock();
   if (!found) return std::nullopt;
   GpuSpill& gpu = *on(found->device);
-  if (const Answer answer = gpu.plain().free(address, !stream)) return answer;
-  return gpu.arenas().free(address, stream).value_or(CUDA_ERROR_INVALID_VALUE);
+  if (const Answer answer = gpu.plain.free(address, !stream)) return answer;
+  return gpu.arenas.free(address, stream).value_or(CUDA_ERROR_INVALID_VALUE);
 }
 
 std::optional<Spill::Description> Spill::describe(CUdeviceptr address) const {
-  const Chunk* chunk = common_.address_map.at(address);
-  if (chunk == nullptr) return std::nullopt;
-  const CUdevice device = chunk->properties().location.id;
-  const std::optional<Extent> plain = on(device)->plain().find(address);
-  return Description{device, plain ? plain : on(device)->arenas().find(address)};
+  const std::vector<ledger::Allocation> found = table_.movable_in(address, 1);
+  if (found.empty()) return std::nullopt;
+  Block& block = block_of(found[0]);
+  const CUdevice device = block.chunks().front().properties().location.id;
+  if (address - found[0].address >= block.requested) return Description{device, on(device)->arenas.find(address)};
+  return Description{device, Extent{found[0].address, block.requested, found[0].context}};
 }
 
 CUresult Spill::inspect(CUdeviceptr address, const Attempt& attempt,
                         const std::function<void(const Description&)>& correct) {
-  std::unique_lock lock(common_.device_access.mutex());
+  std::unique_lock lock(access_.mutex());
   const std::optional<Description> found = describe(address);
   if (!found) {
     lock.unlock();
     return attempt();
   }
   try {
-    common_.address_map.at(address)->settle();
+    for (const MappedChunk& each : chunks_in(table_, address, 1)) each.chunk->settle();
   } catch (const Failure& failure) {
     return failure.result;
   }
@@ -126,50 +128,46 @@ CUresult Spill::inspect(CUdeviceptr address, const Attempt& attempt,
 CUresult Spill::expose(const Chunks& chunks, const Attempt& attempt) {
   constexpr int most_tries = 3;
   for (int tries = 0;; ++tries) {
-    std::unique_lock lock(common_.device_access.mutex());
-    const std::vector<Chunk*> all = chunks();
-    const auto away = std::find_if(all.begin(), all.end(), [](const Chunk* chunk) { return chunk->is_spilled(); });
+    std::unique_lock lock(access_.mutex());
+    const std::vector<MappedChunk> all = chunks();
+    const auto away =
+        std::find_if(all.begin(), all.end(), [](const MappedChunk& each) { return each.chunk->is_spilled(); });
     if (away == all.end()) {
       try {
-        for (Chunk* chunk : all) chunk->settle();
+        for (const MappedChunk& each : all) each.chunk->settle();
       } catch (const Failure& failure) {
         return failure.result;
       }
       const CUresult result = attempt();
       if (result != CUDA_SUCCESS) return result;
-      for (Chunk* chunk : all) chunk->pin();
+      for (const MappedChunk& each : all) each.chunk->pin();
       return result;
     }
-    GpuSpill& gpu = *on((*away)->properties().location.id);
+    GpuSpill& gpu = *on(away->chunk->properties().location.id);
     lock.unlock();
     if (tries == most_tries) {
-      gpu.store().warn("spilled memory cannot be shared, and the GPU has no room for it");
+      gpu.mover.log.warn_once("spilled memory cannot be shared, and the GPU has no room for it");
       return CUDA_ERROR_OUT_OF_MEMORY;
     }
-    gpu.restorer().run(true);
+    gpu.restorer.run(true);
   }
 }
 
 CUresult Spill::expose(CUdeviceptr address, Size size, const Attempt& attempt) {
-  const auto chunks = [&] {
-    std::vector<Chunk*> all;
-    for (const AddressMap::Entry& entry : common_.address_map.overlapping(address, size)) all.push_back(entry.chunk);
-    return all;
-  };
-  return expose(chunks, attempt);
+  return expose([&] { return chunks_in(table_, address, size); }, attempt);
 }
 
 CUresult Spill::expose(Name name, const Handles::WithHandle& attempt) {
   Chunk* chunk = nullptr;
   const auto chunks = [&] {
     chunk = handles_.find(name);
-    return chunk != nullptr ? std::vector{chunk} : std::vector<Chunk*>();
+    return chunk != nullptr ? std::vector{MappedChunk{chunk}} : std::vector<MappedChunk>();
   };
   return expose(chunks, [&] { return chunk != nullptr ? attempt(chunk->handle().get()) : CUDA_ERROR_INVALID_VALUE; });
 }
 
 CUresult Spill::expose_allocation(CUdeviceptr address, const Attempt& attempt) {
-  std::unique_lock lock(common_.device_access.mutex());
+  std::unique_lock lock(access_.mutex());
   const Extent extent = describe(address).value_or(Description{}).extent.value_or(Extent{address, 1});
   lock.unlock();
   return expose(extent.address, extent.size, attempt);
@@ -177,23 +175,23 @@ CUresult Spill::expose_allocation(CUdeviceptr address, const Attempt& attempt) {
 
 void Spill::stop_moving() {
   {
-    const std::lock_guard lock(common_.device_access.mutex());
-    common_.all_pinned = true;
-    each_gpu([](GpuSpill& gpu) { gpu.store().refile_all(); });
+    const std::lock_guard lock(access_.mutex());
+    stopped_ = true;
+    each_gpu([](GpuSpill& gpu) { gpu.mover.store.pin_all(); });
   }
-  each_gpu([](GpuSpill& gpu) { gpu.restorer().run(true); });
+  each_gpu([](GpuSpill& gpu) { gpu.restorer.run(true); });
   settle();
 }
 
 void Spill::explain_refusal(const char* call, CUdeviceptr address) {
-  std::unique_lock lock(common_.device_access.mutex());
+  std::unique_lock lock(access_.mutex());
   const std::optional<Description> found = describe(address);
   lock.unlock();
   if (!found || !found->extent) return;
   const std::string message = std::string(call) +
                               " does not work on memory that can be spilled: take \"spill\" out of " +
                               "the `evict` setting for this program";
-  on(found->device)->store().warn(message);
+  on(found->device)->mover.log.warn_once(message);
   if (!explained_.exchange(true)) base::tell_user(message);
 }
 

@@ -1,17 +1,30 @@
-// Spilling in one process, as the hooks see it. It exists only where `evict` lists it. Thread-safe. Never destroyed.
+// Spilling in one process, as the handlers see it: it finds the GPU that an address belongs to, and brings memory back
+// before the program uses it. It exists only where `evict` lists `spill`. Any thread may call it. It is never
+// destroyed.
 #pragma once
 
-#include "shim/spill/gpu_spill.hpp"
+#include <array>
+#include "shim/spill/arenas.hpp"
 #include "shim/spill/handles.hpp"
+#include "shim/spill/plain_blocks.hpp"
 
 namespace cugate::spill {
+
+// The parts that the program's calls reach on one GPU. shim/process owns them.
+struct GpuSpill {
+  Mover& mover;
+  Restorer& restorer;
+  SpillableAllocator& spillable;
+  PlainBlocks& plain;
+  Arenas& arenas;
+};
 
 class Spill {
  public:
   // Lives around a call that touches device memory. Spilled memory has come back by then, or is usable where it is.
   class Use {
    public:
-    explicit Use(Spill& spill) : barrier_(spill.common_.device_access.barrier()) {
+    explicit Use(Spill& spill) : barrier_(spill.access_.barrier()) {
       if (!barrier_.enter_quickly()) refusal_ = spill.enter_with_care();
     }
     Use(const Use&) = delete;
@@ -20,7 +33,7 @@ class Spill {
     CUresult refusal() const { return refusal_; }
 
    private:
-    CallBarrier& barrier_;
+    base::CallBarrier& barrier_;
     CUresult refusal_ = CUDA_SUCCESS;
   };
 
@@ -33,11 +46,13 @@ class Spill {
     void correct(CUpointer_attribute attribute, void* value) const;
   };
 
-  Spill(contexts::Contexts& contexts, contexts::Captures& captures, log::Log& log)
-      : contexts_(contexts), log_(log), common_{{contexts, captures}} {}
+  Spill(contexts::Contexts& contexts, ledger::AllocationTable& table, DeviceAccess& access)
+      : contexts_(contexts), table_(table), access_(access) {}
 
-  // Before the manager starts. One thread at a time. A GPU that cannot spill costs a warning. Throws std::system_error.
-  void join(allocate::Allocator& allocator);
+  // Whether the GPU has virtual memory in pages of 2 MiB.
+  static bool supports(CUdevice device);
+  // Such a GPU, which outlives this. One thread at a time.
+  void add(GpuSpill& gpu);
   // Null unless the device has joined and can spill.
   GpuSpill* on(CUdevice device) const;
   void forget_context(CUcontext context);
@@ -66,7 +81,8 @@ class Spill {
   }
 
  private:
-  using Chunks = std::function<std::vector<Chunk*>()>;
+  static constexpr std::size_t most_gpus = 64;
+  using Chunks = std::function<std::vector<MappedChunk>()>;
 
   CUresult enter_with_care();
   CUresult settle();
@@ -74,11 +90,11 @@ class Spill {
   std::optional<Description> describe(CUdeviceptr address) const;
 
   contexts::Contexts& contexts_;
-  log::Log& log_;
-  Common common_;
-  Handles handles_{common_};
-  std::vector<std::unique_ptr<GpuSpill>> owned_;
-  std::array<std::atomic<GpuSpill*>, 64> gpus_{};
+  ledger::AllocationTable& table_;
+  DeviceAccess& access_;
+  Handles handles_{table_, access_};
+  bool stopped_ = false;  // guarded by DeviceAccess::mutex()
+  std::array<std::atomic<GpuSpill*>, most_gpus> gpus_{};
   std::atomic<std::size_t> extent_{0};
   std::atomic<bool> explained_{false};
 };

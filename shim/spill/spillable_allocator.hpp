@@ -1,6 +1,8 @@
-// New spillable memory on one GPU: within the limit, and rescued if it does not fit. Thread-safe.
+// Makes new memory that can be spilled, on one GPU. It goes through the Allocator like any other, so the limit and the
+// queue apply. The program's threads call it, outside DeviceAccess::mutex() and the barrier.
 #pragma once
 
+#include "shim/allocate/allocator.hpp"
 #include "shim/spill/block.hpp"
 #include "shim/spill/restorer.hpp"
 
@@ -11,25 +13,48 @@ using Answer = std::optional<CUresult>;
 
 class SpillableAllocator {
  public:
-  SpillableAllocator(allocate::Allocator& allocator, ChunkStore& store, Restorer& restorer, Residency& residency);
+  // Takes the new block, under DeviceAccess::mutex().
+  using Keep = std::function<void(std::shared_ptr<Block>)>;
 
-  // Runs `create`, which throws Failure, and then `keep` under DeviceAccess::mutex(). `make_room` is tried before the
-  // neighbours are asked.
-  CUresult take(ledger::Kind kind, Size size, const std::function<void()>& create,
-                const std::function<void(ledger::Ledger::Charge)>& keep, const std::function<void()>& make_room = {});
-  // The same for a block. Nothing if the driver cannot make one.
-  Answer take_block(Size size, const std::function<void(std::unique_ptr<Block>)>& keep,
-                    const std::function<void()>& make_room = {});
+  SpillableAllocator(const driver::Device& device, const board::Member& member, allocate::Allocator& allocator,
+                     ledger::Caches& caches, ledger::UsageProbe& probe, admission::MemoryQueue& queue,
+                     DeviceAccess& access, ChunkStore& store, Restorer& restorer, Residency& residency,
+                     ledger::GpuLog& log)
+      : device_(device),
+        member_(member),
+        allocator_(allocator),
+        caches_(caches),
+        probe_(probe),
+        queue_(queue),
+        access_(access),
+        store_(store),
+        restorer_(restorer),
+        residency_(residency),
+        log_(log) {}
+
+  // `make_room` is tried before the neighbours are asked.
+  CUresult take(ledger::Kind kind, Size size, const CUmemAllocationProp& properties, const Keep& keep,
+                const std::function<void()>& make_room = {});
+  // The same for a plain block. Nothing if the driver cannot make one.
+  Answer take_plain(Size size, const Keep& keep, const std::function<void()>& make_room = {});
 
  private:
+  CUmemAllocationProp plain_properties() const;
   bool neighbours_can_spill() const;
   Time end_of_residencies() const;
 
+  const driver::Device& device_;
+  const board::Member& member_;
   allocate::Allocator& allocator_;
+  ledger::Caches& caches_;
+  ledger::UsageProbe& probe_;
+  admission::MemoryQueue& queue_;
+  DeviceAccess& access_;
   ChunkStore& store_;
   Restorer& restorer_;
   Residency& residency_;
-  CUmemAllocationProp properties_;
+  ledger::GpuLog& log_;
+  const CUmemAllocationProp properties_ = plain_properties();
 };
 
 }  // namespace cugate::spill

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "shim/driver/cuda.hpp"
+#include "shim/ledger/gpu_log.hpp"
 #include "shim/ledger/policy.hpp"
 
 namespace cugate::spill {
@@ -17,6 +18,11 @@ struct Failure : std::runtime_error {
 
   CUresult result;
 };
+
+// One warning for each kind of failure that lasts.
+inline void report(ledger::GpuLog& log, const std::string& about, const Failure& failure) {
+  if (!failure.is_transient()) log.warn_once(about + ": " + failure.what());
+}
 
 inline Failure refused(const std::string& call, CUresult result) {
   return {call + " gave " + driver::error_name(result), result};

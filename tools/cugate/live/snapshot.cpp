@@ -5,6 +5,7 @@
 #include <cstdlib>
 
 #include "config/load.hpp"
+#include "shim/board/unmanaged.hpp"
 #include "shim/driver/nvml.hpp"
 #include "tools/cugate/live/members.hpp"
 #include "tools/cugate/live/strangers.hpp"
@@ -131,11 +132,7 @@ double Gpu::share_of(std::uint64_t bytes) const {
   return capacity > 0 ? static_cast<double>(std::min(bytes, capacity)) / static_cast<double>(capacity) : 0;
 }
 
-std::uint64_t Gpu::unmanaged_memory() const {
-  std::uint64_t rest = used;
-  for (const Process& process : processes) rest -= std::min(rest, process.memory);
-  return rest;
-}
+std::uint64_t Gpu::unmanaged_memory() const { return board::unmanaged_memory(used, processes, &Process::memory); }
 
 Snapshot take_snapshot() {
   // In a shell that preloads cugate, NVML would otherwise show this command a GPU the size of its memory_limit.

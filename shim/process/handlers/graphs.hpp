@@ -1,19 +1,27 @@
 // Handlers for executable graphs. The program's call goes to the driver first, and cugate follows if it succeeded.
 #pragma once
 
+#include "shim/allocate/pool_handlers.hpp"
 #include "shim/driver/guards.hpp"
-#include "shim/hooks/launches.hpp"
+#include "shim/process/handlers/launches.hpp"
 
-namespace cugate::hooks {
+namespace cugate::process::handlers {
 
 using driver::GraphCalls;
 
-template <Flavour F>
+template <contexts::Flavour F>
 constexpr auto launch_graph = [](Process& process, auto& real, CUgraphExec exec, CUstream stream) {
   gate::StreamTracker* tracker = tracker_to_gate(process, explicit_stream(stream, F));
   const auto executable = tracker != nullptr ? process.graphs().find(exec) : nullptr;
   if (!executable) return gated(tracker, graphs::whole_work(exec), [&] { return real(exec, stream); });
   return executable->launch(*tracker, [&](CUgraphExec chosen) { return real(chosen, stream); });
+};
+
+// For a launch or an upload, at which a graph takes its memory.
+template <contexts::Flavour F, const auto& Handler>
+constexpr auto with_graph_memory = [](Process& process, auto& real, CUgraphExec exec, CUstream stream) {
+  return allocate::handlers::running_graph(process.allocators(), exec, explicit_stream(stream, F),
+                                           [&] { return Handler(process, real, exec, stream); });
 };
 
 // From the arguments of each call that instantiates. cuGraphExecGetFlags does not give them all back.
@@ -25,7 +33,7 @@ constexpr auto instantiate_graph = [](Process& process, auto& real, CUgraphExec*
   const CUresult result = real(exec, graph, rest...);
   const auto context = result == CUDA_SUCCESS ? process.contexts().current() : std::nullopt;
   if (result == CUDA_SUCCESS) process.live_graphs().created(*exec, context ? context->handle : nullptr);
-  if (process::Gpu* gpu = context ? process.gpu(context->device) : nullptr) {
+  if (Gpu* gpu = context ? process.gpu(context->device) : nullptr) {
     process.graphs().instantiated(*exec, graph, instantiation_flags(rest...), context->handle, gpu->gate());
   }
   return result;
@@ -73,4 +81,4 @@ constexpr auto set_node_and_leave_whole = [](Process& process, auto& real, CUgra
                    [](auto& executable) { executable.leave_whole("a child graph or a semaphore in it was replaced"); });
 };
 
-}  // namespace cugate::hooks
+}  // namespace cugate::process::handlers

@@ -4,14 +4,13 @@
 
 #include <string_view>
 
-namespace cugate::hooks {
+namespace cugate::process {
 
 enum class Unseen {
   // Kernels, copies or allocations. The calls that cugate does see are managed as before.
   work,
   // Perhaps a capture, an edit of a graph, or the end of a stream or context. Then cugate's own events, pause points
-  // and
-  // copies of graphs could break the program, so it stops gating and evicting too.
+  // and copies of graphs could break the program, so it stops gating and evicting too.
   state,
 };
 
@@ -19,7 +18,7 @@ enum class Unseen {
 // nothing else changes. It can wait for spilled memory to return, so call it outside Spill::Use.
 bool allow_unseen(Unseen kind, std::string_view what) noexcept;
 
-// After process::start(): tells the new process of what was allowed before it, or in its parent.
+// After start(): tells the new process of what was allowed before it, or in its parent.
 void apply_unseen();
 
-}  // namespace cugate::hooks
+}  // namespace cugate::process

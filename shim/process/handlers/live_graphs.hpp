@@ -3,7 +3,7 @@
 
 #include "shim/process/process.hpp"
 
-namespace cugate::hooks {
+namespace cugate::process::handlers {
 
 // The graph among a call's arguments, or null.
 template <class... Arguments>
@@ -17,16 +17,16 @@ CUgraph graph_among(Arguments... arguments) {
 }
 
 // For cuGraphCreate and cuGraphClone.
-constexpr auto create_graph = [](process::Process& process, auto& real, CUgraph* graph, auto from) {
+constexpr auto create_graph = [](Process& process, auto& real, CUgraph* graph, auto from) {
   const CUresult result = real(graph, from);
   if (result == CUDA_SUCCESS) process.live_graphs().created(*graph);
   return result;
 };
 
-constexpr auto destroy_graph = [](process::Process& process, auto& real, CUgraph graph) {
+constexpr auto destroy_graph = [](Process& process, auto& real, CUgraph graph) {
   const CUresult result = real(graph);
   if (result == CUDA_SUCCESS) process.live_graphs().destroyed(graph);
   return result;
 };
 
-}  // namespace cugate::hooks
+}  // namespace cugate::process::handlers

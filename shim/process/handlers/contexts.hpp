@@ -5,9 +5,7 @@
 
 #include "shim/process/process.hpp"
 
-namespace cugate::hooks {
-
-using process::Process;
+namespace cugate::process::handlers {
 
 inline bool primary_is_gone(CUdevice device) {
   unsigned flags = 0;
@@ -18,7 +16,7 @@ inline bool primary_is_gone(CUdevice device) {
 // The board is joined first, so that neighbours have put pause points in their work before this process has any.
 template <class Create>
 CUresult creating(Process& process, CUcontext* context, CUdevice device, bool primary, Create create) {
-  process::Gpu* gpu = process.gpu(device);
+  Gpu* gpu = process.gpu(device);
   const std::vector<contexts::Context> known = process.contexts().on_device(device);
   const bool exists = primary && !known.empty() && known.front().primary;
   const auto attempt = [&] {
@@ -30,7 +28,7 @@ CUresult creating(Process& process, CUcontext* context, CUdevice device, bool pr
     if (result == CUDA_SUCCESS && gpu != nullptr && fresh) gpu->gate().context_created(*context);
     return result;
   };
-  return gpu == nullptr || context == nullptr || exists ? attempt() : gpu->memory().create_context(attempt);
+  return gpu == nullptr || context == nullptr || exists ? attempt() : gpu->memory().allocator().create_context(attempt);
 }
 
 // `is_gone` says whether a call that succeeded has destroyed the context.
@@ -117,4 +115,4 @@ constexpr auto unload_code = [](Process& process, auto& real, auto code) {
   return result;
 };
 
-}  // namespace cugate::hooks
+}  // namespace cugate::process::handlers

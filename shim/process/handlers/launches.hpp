@@ -3,14 +3,13 @@
 
 #include <list>
 
+#include "shim/contexts/flavour.hpp"
 #include "shim/gate/launch.hpp"
-#include "shim/hooks/flavour.hpp"
 #include "shim/process/process.hpp"
 
-namespace cugate::hooks {
+namespace cugate::process::handlers {
 
 using gate::Work;
-using process::Process;
 
 // Null for a launch that needs no permit: it is being captured, or must fail.
 inline gate::StreamTracker* tracker_to_gate(Process& process, CUstream stream) {
@@ -29,7 +28,7 @@ inline Work kernel_work(CUfunction function, std::uint64_t x = 0, std::uint64_t 
           gate::mix(gate::mix(0, reinterpret_cast<std::uintptr_t>(function)), x << 32 | y << 16 | z)};
 }
 
-template <Flavour F>
+template <contexts::Flavour F>
 constexpr auto launch_kernel_ex = [](Process& process, auto& real, const CUlaunchConfig* config, CUfunction function,
                                      void** parameters, void** extra) {
   if (config == nullptr || (config->numAttrs != 0 && config->attrs == nullptr))
@@ -61,7 +60,7 @@ constexpr auto launch_kernel_ex = [](Process& process, auto& real, const CUlaunc
 };
 
 // `extra` is absent from the cooperative call. A kernel that a rule matches goes through cuLaunchKernelEx instead.
-template <Flavour F, class Call, class... Extra>
+template <contexts::Flavour F, class Call, class... Extra>
 [[gnu::noinline]] CUresult launch_kernel_with_care(Process& process, Call& real, CUfunction function, unsigned gx,
                                                    unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz,
                                                    unsigned shared, CUstream stream, void** parameters,
@@ -85,7 +84,7 @@ template <Flavour F, class Call, class... Extra>
 }
 
 // The driver's own code pushes ours out of the instruction cache on every launch, so the usual case is kept short.
-template <Flavour F>
+template <contexts::Flavour F>
 constexpr auto launch_kernel = [](Process& process, auto& real, CUfunction function, unsigned gx, unsigned gy,
                                   unsigned gz, unsigned bx, unsigned by, unsigned bz, unsigned shared, CUstream stream,
                                   void** parameters, auto... extra) __attribute__((always_inline)) {
@@ -104,8 +103,8 @@ constexpr auto launch_on_default_stream = [](Process& process, auto& real, CUfun
 
 constexpr auto launch_grid_async = [](Process& process, auto& real, CUfunction function, int width, int height,
                                       CUstream stream) {
-  return gated(tracker_to_gate(process, explicit_stream(stream, legacy)), kernel_work(function, width, height),
-               [&] { return real(function, width, height, stream); });
+  return gated(tracker_to_gate(process, explicit_stream(stream, contexts::legacy)),
+               kernel_work(function, width, height), [&] { return real(function, width, height, stream); });
 };
 
 // Holds a permit on each device. Two jobs that take them in opposite orders are freed by the rule for several GPUs.
@@ -113,7 +112,7 @@ constexpr auto launch_on_devices = [](Process& process, auto& real, CUDA_LAUNCH_
                                       unsigned flags) {
   std::list<gate::Launch> launches;
   for (const CUDA_LAUNCH_PARAMS& part : std::span(list, list != nullptr ? count : 0)) {
-    if (gate::StreamTracker* tracker = tracker_to_gate(process, explicit_stream(part.hStream, legacy))) {
+    if (gate::StreamTracker* tracker = tracker_to_gate(process, explicit_stream(part.hStream, contexts::legacy))) {
       launches.emplace_back(*tracker, kernel_work(part.function, part.gridDimX, part.gridDimY, part.gridDimZ));
     }
   }
@@ -122,4 +121,4 @@ constexpr auto launch_on_devices = [](Process& process, auto& real, CUDA_LAUNCH_
   return result;
 };
 
-}  // namespace cugate::hooks
+}  // namespace cugate::process::handlers

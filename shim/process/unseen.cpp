@@ -1,4 +1,4 @@
-#include "shim/hooks/unseen.hpp"
+#include "shim/process/unseen.hpp"
 
 #include <array>
 #include <atomic>
@@ -9,7 +9,7 @@
 #include "shim/process/process.hpp"
 #include "shim/spill/spill.hpp"
 
-namespace cugate::hooks {
+namespace cugate::process {
 namespace {
 
 // By kind. A thread that sets `allowed` then looks for the process, and one that starts the process then looks here.
@@ -25,27 +25,27 @@ void announce(Unseen kind, std::string_view what, bool refused) {
                                                : " (from now on nothing is gated, evicted or spilled)";
   const std::string line = std::string(what) + outcome;
   base::tell_user(line);
-  if (process::Process* process = process::running()) process->log().warn(line);
+  if (Process* process = running()) process->log().warn(line);
 }
 
 }  // namespace
 
 bool allow_unseen(Unseen kind, std::string_view what) noexcept {
   try {
-    if (process::is_disabled()) return true;
-    const bool refused = process::is_strict();
+    if (is_disabled()) return true;
+    const bool refused = is_strict();
     announce(kind, what, refused);
     if (refused) return false;
     allowed[index_of(kind)] = true;
     apply_unseen();
   } catch (const std::exception& error) {
-    return process::report_failure(error.what()) == CUDA_SUCCESS;
+    return report_failure(error.what()) == CUDA_SUCCESS;
   }
   return true;
 }
 
 void apply_unseen() {
-  process::Process* process = process::running();
+  Process* process = running();
   const bool state = allowed[index_of(Unseen::state)].load();
   if (process == nullptr || !(state || allowed[index_of(Unseen::work)].load())) return;
   process->live_graphs().lose_track();
@@ -54,4 +54,4 @@ void apply_unseen() {
   if (state) process->captures().lose_track();
 }
 
-}  // namespace cugate::hooks
+}  // namespace cugate::process

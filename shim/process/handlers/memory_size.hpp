@@ -1,14 +1,14 @@
 // Handlers for the calls that say how large a GPU is and how much of it is free.
 #pragma once
 
-#include "shim/hooks/memory.hpp"
 #include "shim/process/nvml_view.hpp"
+#include "shim/process/process.hpp"
 
-namespace cugate::hooks {
+namespace cugate::process::handlers {
 
 // Either pointer may be null, and both figures are needed for each.
 constexpr auto get_memory_info = [](Process& process, auto& real, std::size_t* free, std::size_t* total) {
-  process::Gpu* gpu = process.gpu_of(CU_STREAM_LEGACY);
+  Gpu* gpu = process.gpu_of(CU_STREAM_LEGACY);
   if (gpu == nullptr) return real(free, total);
   const auto read = [&]() -> std::optional<Usage> {
     std::size_t real_free = 0, real_total = 0;
@@ -31,7 +31,7 @@ constexpr auto get_memory_info = [](Process& process, auto& real, std::size_t* f
 constexpr auto get_total_memory = [](Process& process, auto& real, std::size_t* total, CUdevice device) {
   const CUresult result = real(total, device);
   if (result != CUDA_SUCCESS || total == nullptr) return result;
-  *total = ledger::shown({0, *total}, allocate::limit_of(process.settings()->process, *total), 0).capacity;
+  *total = ledger::shown({0, *total}, ledger::limit_of(process.settings()->process, *total), 0).capacity;
   return result;
 };
 
@@ -39,7 +39,7 @@ constexpr auto get_total_memory = [](Process& process, auto& real, std::size_t* 
 constexpr auto get_nvml_memory = [](auto& real, nvmlDevice_t device, auto* info) {
   nvmlReturn_t result = real(device, info);
   if (result != NVML_SUCCESS) return result;
-  const auto view = process::nvml_view(driver::NvmlGpu(device), info->total, [&] {
+  const auto view = nvml_view(driver::NvmlGpu(device), info->total, [&] {
     result = real(device, info);
     return result == NVML_SUCCESS ? std::optional<Size>(info->free) : std::nullopt;
   });
@@ -51,4 +51,4 @@ constexpr auto get_nvml_memory = [](auto& real, nvmlDevice_t device, auto* info)
   return result;
 };
 
-}  // namespace cugate::hooks
+}  // namespace cugate::process::handlers

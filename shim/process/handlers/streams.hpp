@@ -1,14 +1,12 @@
 // Handlers for the creation, destruction and capture of streams.
 #pragma once
 
-#include "shim/hooks/flavour.hpp"
-#include "shim/hooks/live_graphs.hpp"
-#include "shim/hooks/unseen.hpp"
+#include "shim/contexts/flavour.hpp"
+#include "shim/process/handlers/live_graphs.hpp"
 #include "shim/process/process.hpp"
+#include "shim/process/unseen.hpp"
 
-namespace cugate::hooks {
-
-using process::Process;
+namespace cugate::process::handlers {
 
 // `create` takes the priority to use.
 template <class Create>
@@ -43,18 +41,18 @@ constexpr auto destroy_stream = [](Process& process, auto& real, CUstream stream
   return real(stream);
 };
 
-template <Flavour F>
+template <contexts::Flavour F>
 constexpr auto begin_capture = [](Process& process, auto& real, CUstream stream, auto... rest) {
   const CUstream origin = explicit_stream(stream, F);
   process.captures().beginning(origin, process.contexts().of_stream(origin).value_or(contexts::Context{}).handle);
-  evict::await_evictions();
+  process.capture_hold().await_evictions();
   const CUresult result = real(stream, rest...);
   if (result != CUDA_SUCCESS) process.captures().not_begun(origin);
   if (result == CUDA_SUCCESS) process.live_graphs().capture_began(origin, graph_among(rest...));
   return result;
 };
 
-template <Flavour F>
+template <contexts::Flavour F>
 constexpr auto end_capture = [](Process& process, auto& real, CUstream stream, CUgraph* graph) {
   const CUresult result = real(stream, graph);
   // First, so that an evictor sees either the capture or its graph.
@@ -65,7 +63,7 @@ constexpr auto end_capture = [](Process& process, auto& real, CUstream stream, C
 };
 
 // What is captured for Vulkan or Direct3D runs when their commands do, which no CUDA call announces.
-template <Flavour F, const auto& Begin>
+template <contexts::Flavour F, const auto& Begin>
 constexpr auto for_graphics = [](Process& process, auto& real, CUstream stream, auto* parameters) {
   if (!allow_unseen(Unseen::work, "the program has a graphics API run its kernels")) return CUDA_ERROR_OPERATING_SYSTEM;
   const CUresult result = Begin(process, real, stream, parameters);
@@ -73,11 +71,11 @@ constexpr auto for_graphics = [](Process& process, auto& real, CUstream stream, 
   return result;
 };
 
-template <Flavour F>
+template <contexts::Flavour F>
 constexpr auto end_graphics_capture = [](Process& process, auto& real, CUstream stream) {
   const CUresult result = real(stream);
   if (result == CUDA_SUCCESS) process.captures().forget_stream(explicit_stream(stream, F));
   return result;
 };
 
-}  // namespace cugate::hooks
+}  // namespace cugate::process::handlers

@@ -3,14 +3,14 @@
 
 #include "shim/driver/declarations.hpp"
 
-namespace cugate::hooks {
+namespace cugate::contexts {
 
 enum Flavour { legacy, per_thread };
 
-// A handle that means the same to either flavour of a call. Everything below the hooks takes these.
+// A handle that means the same to either flavour of a call. Everything below the handlers takes these.
 inline CUstream explicit_stream(CUstream stream, Flavour flavour) {
   if (stream != nullptr) return stream;
   return flavour == per_thread ? CU_STREAM_PER_THREAD : CU_STREAM_LEGACY;
 }
 
-}  // namespace cugate::hooks
+}  // namespace cugate::contexts

@@ -1,0 +1,48 @@
+// What the program is doing on all its GPUs, and the one definition of how long it has been idle. Any thread may call
+// it.
+#pragma once
+
+#include <atomic>
+#include <list>
+#include <mutex>
+#include <optional>
+#include <vector>
+#include "shim/base/call_barrier.hpp"
+#include "shim/gate/gate.hpp"
+#include "shim/ledger/units.hpp"
+
+namespace cugate::evict {
+
+class ProgramActivity {
+ public:
+  struct Gpu {
+    CUdevice device;
+    gate::Gate* gate;
+  };
+
+  // A GPU that the process has joined. Its gate outlives this.
+  void add(CUdevice device, gate::Gate& gate);
+  std::vector<Gpu> gpus() const;
+
+  // Where the process spills, each call that touches device memory passes here. Unlike a gate, it sees copies and
+  // fills.
+  base::CallBarrier& device_calls() { return device_calls_; }
+
+  // How long the program has had no kernel on that GPU, or on any, and no call has passed device_calls().
+  Duration idle_for(std::optional<CUdevice> device = std::nullopt);
+  bool any_kernel_unfinished() const;
+  // Whether no kernel is unfinished, and no launch is at a gate or past it.
+  bool is_quiet() const;
+  // While these live, queued work runs even if the process is paused.
+  std::list<gate::GateBypass> bypass_gates() const;
+
+ private:
+  mutable std::mutex mutex_;  // for `gpus_`; no other lock is taken under it
+  std::vector<Gpu> gpus_;
+  base::CallBarrier device_calls_;
+  // A call is noticed by the next idle_for(), so that the call itself reads no clock.
+  std::atomic<std::uint64_t> serial_seen_{0};
+  std::atomic<Time> call_seen_at_{};
+};
+
+}  // namespace cugate::evict

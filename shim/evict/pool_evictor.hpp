@@ -1,0 +1,31 @@
+// The `pools` evictor: gives back what the driver's pools, and cugate's own arenas, hold and have not lent.
+#pragma once
+
+#include "shim/evict/evictor.hpp"
+#include "shim/evict/runner.hpp"
+#include "shim/ledger/caches.hpp"
+
+namespace cugate::evict {
+
+class PoolEvictor final : public Evictor {
+ public:
+  PoolEvictor(contexts::Contexts& contexts, ledger::Pools& pools, ledger::Caches& caches, gate::Gate& gate,
+              LaunchHold& launch_hold, Runner& runner)
+      : contexts_(contexts), pools_(pools), caches_(caches), gate_(gate), launch_hold_(launch_hold), runner_(runner) {}
+
+  bool has_work(const config::ProcessSettings&) const override { return pools_.any(); }
+  bool evict(const Eviction& eviction) override;
+
+ private:
+  bool trim();
+
+  contexts::Contexts& contexts_;
+  ledger::Pools& pools_;
+  ledger::Caches& caches_;
+  gate::Gate& gate_;
+  LaunchHold& launch_hold_;
+  Runner& runner_;
+  std::atomic<bool> busy_{false};
+};
+
+}  // namespace cugate::evict

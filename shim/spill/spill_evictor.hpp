@@ -1,0 +1,64 @@
+// The `spill` evictor of one GPU, and the upkeep between its moves.
+//
+// Making a host page is ten times slower than copying to it. So the `cugate-spill` thread makes pages ahead of a likely
+// request, and lets them go when none is likely. That thread never ends, so this is never destroyed once started.
+#pragma once
+
+#include <atomic>
+#include "shim/evict/evictor.hpp"
+#include "shim/spill/arenas.hpp"
+#include "shim/spill/plain_blocks.hpp"
+
+namespace cugate::spill {
+
+class SpillEvictor final : public evict::Evictor {
+ public:
+  SpillEvictor(Mover& mover, const board::Member& member, evict::ProgramActivity& activity,
+               const admission::MemoryQueue& queue, Residency& residency, Restorer& restorer, PlainBlocks& plain,
+               Arenas& arenas, CurrentSettings settings)
+      : mover_(mover),
+        member_(member),
+        activity_(activity),
+        queue_(queue),
+        residency_(residency),
+        restorer_(restorer),
+        plain_(plain),
+        arenas_(arenas),
+        settings_(std::move(settings)) {}
+
+  // Throws std::system_error.
+  void start();
+
+  bool has_work(const config::ProcessSettings&) const override { return store_.movable() != 0; }
+  // Before spilling for a neighbour, it waits while the process has a residency against that neighbour.
+  bool prepare(std::string_view reason, Time deadline) override;
+  bool evict(const evict::Eviction& eviction) override;
+  Duration refresh() override { return residency_.refresh(); }
+
+  // Gives back what it has cached of the program's freed memory. Any thread.
+  void trim();
+
+ private:
+  Size amount_for(const evict::Eviction& eviction) const;
+  [[noreturn]] void maintain();
+  bool tidy(bool first);
+  Size pages_wanted(const ledger::PeerSnapshot& snapshot);
+
+  Mover& mover_;
+  const board::Member& member_;
+  evict::ProgramActivity& activity_;
+  const admission::MemoryQueue& queue_;
+  Residency& residency_;
+  Restorer& restorer_;
+  PlainBlocks& plain_;
+  Arenas& arenas_;
+  const CurrentSettings settings_;
+  ChunkStore& store_ = mover_.store;
+  DeviceAccess& access_ = mover_.access;
+  std::atomic<Time> spilled_at_{};
+  // The most that has lately been on the host or been expected there, and when. Guarded by DeviceAccess::mutex().
+  Size high_water_ = 0;
+  Time high_water_at_{};
+};
+
+}  // namespace cugate::spill
