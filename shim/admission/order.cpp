@@ -5,9 +5,6 @@
 namespace cugate::admission {
 namespace {
 
-// A reserve can wait, so it disturbs only processes that have had no kernel for this long.
-constexpr Duration idle_donor = std::chrono::seconds(1);
-
 bool goes_before(const Peer& other, const Peer& me) {
   if (!other.responsive || !other.waits()) return false;
   if (other.resting) return ledger::starts_after(me, other);
@@ -45,7 +42,8 @@ Step step_of_restore(const Peer& me, Time now, Verdict& verdict) {
 Step step_of_reserve(Time now, Verdict& verdict) {
   if (!verdict.first) return Step::rest;
   if (verdict.shortfall == 0) return Step::queue;
-  std::erase_if(verdict.donors, [&](const Peer& peer) { return peer.last_active > now - idle_donor; });
+  // A reserve can wait, so it disturbs only idle processes.
+  std::erase_if(verdict.donors, [&](const Peer& peer) { return peer.last_active > now - idle_after; });
   return ledger::could_free(verdict.donors, verdict.shortfall) ? Step::ask : Step::rest;
 }
 

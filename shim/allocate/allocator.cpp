@@ -1,7 +1,5 @@
 #include "shim/allocate/allocator.hpp"
 
-#include <thread>
-
 #include "shim/admission/ctrl_c.hpp"
 #include "shim/ledger/evictor_thread.hpp"
 #include "shim/ledger/local_memory.hpp"
@@ -34,6 +32,57 @@ Duration Allocator::patience() const {
   return ledger::this_evictor_thread != nullptr ? Duration::zero() : oom_wait_.load();
 }
 
+Allocator::Allocation Allocator::allocate(Size size, const Attempt& attempt) {
+  Allocation allocation = admit(size, attempt);
+  if (allocation.hold) check_threshold(size);
+  return allocation;
+}
+
+// The limit, and then the driver and the queue. MemoryQueue::allocate() makes the first attempt too.
+Allocator::Allocation Allocator::admit(Size size, const Attempt& attempt) {
+  size = std::min(size, largest_size);
+  std::optional<ledger::Ledger::Hold> held = hold_under_limit(size);
+  if (!held) return {CUDA_ERROR_OUT_OF_MEMORY};
+  // cuMemCreate needs no context. Then only NVML has the GPU's figures, and the queue would ask for them under a lock.
+  if (!probe_.has_context()) probe_.load_nvml();
+  const auto with_postponed = [&] {
+    const CUresult result = attempt();
+    return result == CUDA_ERROR_OUT_OF_MEMORY && caches_.free_postponed() ? attempt() : result;
+  };
+  const CUresult result = queue_.allocate(size, patience(), std::cref(with_postponed));
+  return result == CUDA_SUCCESS ? Allocation{result, std::move(held)} : Allocation{result};
+}
+
+std::optional<ledger::Ledger::Hold> Allocator::hold_under_limit(Size size) {
+  if (ledger::this_evictor_thread != nullptr) ledger::this_evictor_thread->allocated = true;
+  if (std::optional<ledger::Ledger::Hold> held = ledger_.hold(size)) return held;
+  if (size <= ledger_.limit()) release_caches();
+  std::optional<ledger::Ledger::Hold> held = ledger_.hold(size);
+  if (!held) queue_.log(size, "limit", {});
+  return held;
+}
+
+// As the driver does before it fails an allocation.
+void Allocator::release_caches() {
+  caches_.free_postponed();
+  if (caches_.can_release()) caches_.trim();
+  probe_.measure();
+}
+
+Allocator::Allocation Allocator::allocate_lazily(Size size, const Attempt& attempt) {
+  std::optional<ledger::Ledger::Hold> held = hold_under_limit(std::min(size, largest_size));
+  const CUresult result = held ? attempt() : CUDA_ERROR_OUT_OF_MEMORY;
+  return result == CUDA_SUCCESS ? Allocation{result, std::move(held)} : Allocation{result};
+}
+
+// From the last figure and what this process has taken since: asking the driver would cost more than the ledger does.
+void Allocator::check_threshold(Size grown) {
+  const board::OwnSlot& own_slot = member_.own_slot();
+  const board::Header& header = own_slot.header();
+  if (probe_.estimate() + grown > header.rules.threshold && base::now() >= header.memory.next_round_at.load())
+    own_slot.mine().wakeups.memory.wake();
+}
+
 CUresult Allocator::create_context(const Attempt& create) {
   const Size reserve = reserve_size_.load();
   // NVML takes much host memory. Without a limit or a reserve, an estimate of the context's size will do.
@@ -63,55 +112,6 @@ CUresult Allocator::create_context(const Attempt& create) {
   reserve_.arrived();
   member_.own_slot().mine().wakeups.memory.wake();
   return result;
-}
-
-// As the driver does before it fails an allocation.
-void Allocator::release_caches() {
-  caches_.free_postponed();
-  if (caches_.can_release()) caches_.trim();
-  probe_.measure();
-}
-
-std::optional<ledger::Ledger::Hold> Allocator::hold(Size size) {
-  if (ledger::this_evictor_thread != nullptr) ledger::this_evictor_thread->allocated = true;
-  if (std::optional<ledger::Ledger::Hold> held = ledger_.hold(size)) return held;
-  if (size <= ledger_.limit()) release_caches();
-  std::optional<ledger::Ledger::Hold> held = ledger_.hold(size);
-  if (!held) queue_.log(size, "limit", {});
-  return held;
-}
-
-Allocator::Allocation Allocator::allocate(Size size, const Attempt& attempt) {
-  Allocation allocation = take(size, attempt);
-  if (allocation.hold) check_threshold(size);
-  return allocation;
-}
-
-Allocator::Allocation Allocator::take(Size size, const Attempt& attempt) {
-  size = std::min(size, largest_size);
-  if (!probe_.has_context()) probe_.load_nvml();  // virtual memory needs none, and a wait for memory holds a lock
-  std::optional<ledger::Ledger::Hold> held = hold(size);
-  const auto with_postponed = [&] {
-    const CUresult result = attempt();
-    return result == CUDA_ERROR_OUT_OF_MEMORY && caches_.free_postponed() ? attempt() : result;
-  };
-  const CUresult result =
-      held ? queue_.allocate(size, patience(), std::cref(with_postponed)) : CUDA_ERROR_OUT_OF_MEMORY;
-  return result == CUDA_SUCCESS ? Allocation{result, std::move(held)} : Allocation{result};
-}
-
-Allocator::Allocation Allocator::allocate_lazily(Size size, const Attempt& attempt) {
-  std::optional<ledger::Ledger::Hold> held = hold(std::min(size, largest_size));
-  const CUresult result = held ? attempt() : CUDA_ERROR_OUT_OF_MEMORY;
-  return result == CUDA_SUCCESS ? Allocation{result, std::move(held)} : Allocation{result};
-}
-
-// From the last figure and what this process has taken since: asking the driver would cost more than the ledger does.
-void Allocator::check_threshold(Size grown) {
-  const board::OwnSlot& own_slot = member_.own_slot();
-  const board::Header& header = own_slot.header();
-  if (probe_.estimate() + grown > header.rules.threshold && base::now() >= header.memory.next_round_at.load())
-    own_slot.mine().wakeups.memory.wake();
 }
 
 CUresult Allocator::set_context_limit(CUlimit which, Size value, const Attempt& attempt) {

@@ -1,4 +1,4 @@
-// The path of one allocation on one GPU. It takes four steps, which allocate() shows in order:
+// The path of one allocation on one GPU. It takes four steps, with which allocator.cpp begins:
 //
 // 1. The limit: the ledger holds room under `memory_limit`, if need be after the process's own caches are given back.
 // 2. The driver: the program's call is made, unless it would take memory that is kept for a neighbour.
@@ -51,7 +51,8 @@ class Allocator {
   // Waits for the process's reserve first.
   CUresult create_context(const Attempt& create);
 
-  // Takes `size` more of the GPU: within the limit, beside what is kept for others, and rescued if it fails.
+  // Takes `size` more of the GPU: within the limit, beside what is kept for others, waiting for room if need be.
+  // The caller commits the hold, and puts the charge into the allocation table.
   Allocation allocate(Size size, const Attempt& attempt);
   // For memory that counts against the limit without taking any of the GPU yet.
   Allocation allocate_lazily(Size size, const Attempt& attempt);
@@ -68,8 +69,8 @@ class Allocator {
   std::optional<Usage> shown(const ledger::ReadUsage& read, bool spills);
 
  private:
-  std::optional<ledger::Ledger::Hold> hold(Size size);
-  Allocation take(Size size, const Attempt& attempt);
+  std::optional<ledger::Ledger::Hold> hold_under_limit(Size size);
+  Allocation admit(Size size, const Attempt& attempt);
   void release_caches();
 
   void await_stream(CUstream stream) const;

@@ -1,5 +1,4 @@
 // The Allocator's part for stream-ordered pools and graphs, which take memory in steps of the driver's choosing.
-#include <thread>
 
 #include "shim/allocate/allocator.hpp"
 #include "shim/base/wait.hpp"
@@ -67,7 +66,7 @@ CUresult Allocator::allocate_from_pool(PoolRequest request, const Attempt& attem
     if (result == CUDA_SUCCESS) pools_.update(request.pool);
     return result;
   };
-  const CUresult result = take(size, std::cref(grow)).result;
+  const CUresult result = admit(size, std::cref(grow)).result;
   // What the pool had already is the program's to use, even where a refused step has left it past the limit.
   if (result != CUDA_SUCCESS || (size == 0 && ledger_.used() <= before)) return result;
   check_threshold(0);

@@ -1,4 +1,5 @@
-// Handlers for stream-ordered allocation, and for the memory of graphs.
+// Handlers for stream-ordered allocation, and for the memory of graphs. They are called as those in handlers.hpp are.
+// An allocation on a stream that is being captured becomes a node, which takes its memory when its graph runs.
 #pragma once
 #include <tuple>
 #include "shim/allocate/handlers.hpp"

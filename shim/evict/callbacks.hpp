@@ -1,4 +1,5 @@
 // The `callbacks` evictor: calls the functions in the registry, in order, until enough is freed.
+// evictor.hpp says which threads call it.
 #pragma once
 
 #include "shim/contexts/captures.hpp"

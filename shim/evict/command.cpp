@@ -7,7 +7,6 @@
 
 #include <csignal>
 #include <system_error>
-#include <thread>
 
 #include "shim/base/account.hpp"
 #include "shim/base/descriptor_table.hpp"

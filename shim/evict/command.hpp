@@ -1,4 +1,5 @@
 // The `command` evictor: runs `evict_command`, and kills it if it overruns. It may free another program's memory.
+// evictor.hpp says which threads call it.
 #pragma once
 
 #include <sys/types.h>

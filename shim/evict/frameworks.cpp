@@ -1,7 +1,6 @@
 #include "shim/evict/frameworks.hpp"
 
 #include <algorithm>
-#include <thread>
 
 #include "shim/base/thread.hpp"
 #include "shim/driver/guards.hpp"

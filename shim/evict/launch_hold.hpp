@@ -7,8 +7,6 @@
 // and then breaks the quiescence and goes on. The evictor asks before each step whether the quiescence still holds.
 #pragma once
 
-#include <atomic>
-#include <condition_variable>
 #include <functional>
 #include <mutex>
 #include <optional>

@@ -1,4 +1,5 @@
 // The `pools` evictor: gives back what the driver's pools, and cugate's own arenas, hold and have not lent.
+// evictor.hpp says which threads call it.
 #pragma once
 
 #include "shim/evict/evictor.hpp"

@@ -1,10 +1,8 @@
 #include "shim/evict/registry.hpp"
 
 #include <dlfcn.h>
-#include <pthread.h>
 
 #include <climits>
-#include <thread>
 #include <utility>
 
 #include <algorithm>

@@ -1,4 +1,6 @@
-// The evictors that the program and its plug-ins have registered. Thread-safe. Works before cugate has started.
+// The eviction callbacks that the program and its plug-ins have registered. Any thread may call these, even before
+// cugate has started. A callback has at most one call under way on each GPU, and none starts after it has been removed.
+// No other lock is taken under the registry's, and no callback runs under it.
 #pragma once
 
 #include <cugate/cugate.h>

@@ -1,3 +1,4 @@
+// Counts the threads that are in some state. Any thread may use it.
 #pragma once
 
 #include <atomic>

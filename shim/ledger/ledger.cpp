@@ -1,7 +1,6 @@
 #include "shim/ledger/ledger.hpp"
 
 #include <numeric>
-#include <thread>
 #include "shim/base/futex.hpp"
 
 namespace cugate::ledger {

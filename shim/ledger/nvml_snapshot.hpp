@@ -1,4 +1,5 @@
-// Finding a process in NVML's list, whose PIDs may be those of another namespace. Pure functions.
+// Finds this process in NVML's list of a GPU's users. That list has the PIDs of the host, so a process in a container
+// must tell its entry by what appeared when it made its context, or by its size. Pure functions.
 #pragma once
 
 #include "shim/driver/nvml.hpp"

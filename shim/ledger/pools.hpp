@@ -2,8 +2,6 @@
 // They take more than is allocated from them and shrink unannounced, so the ledger gets the driver's figures for them.
 #pragma once
 
-#include <functional>
-
 #include "shim/driver/declarations.hpp"
 #include "shim/ledger/ledger.hpp"
 

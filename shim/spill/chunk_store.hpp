@@ -4,7 +4,6 @@
 // Guarded by DeviceAccess::mutex(), except where a comment says "any thread".
 #pragma once
 
-#include <set>
 #include <unordered_map>
 
 #include <map>

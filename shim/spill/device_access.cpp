@@ -1,7 +1,6 @@
 #include "shim/spill/device_access.hpp"
 
 #include <algorithm>
-#include <future>
 #include "shim/base/abandonable_thread.hpp"
 
 namespace cugate::spill {

@@ -4,8 +4,6 @@
 // The order is: a halt, then the barrier, then a pin, then mutex(), then the allocation table's lock or a ledger's.
 #pragma once
 
-#include <list>
-
 #include <atomic>
 #include <mutex>
 #include <optional>

@@ -17,7 +17,7 @@ using HostBytes = std::atomic<Size>;
 // Room for one chunk. The driver maps only whole handles, so it has that chunk's size exactly.
 class HostPage {
  public:
-  // Takes over `size` bytes of the tally. Throws Failure.
+  // Takes over `size` bytes of `on_host`. Throws Failure.
   HostPage(Size size, const CUmemLocation& location, CUdevice device, HostBytes& on_host)
       : size_(size),
         on_host_(on_host),
@@ -64,7 +64,7 @@ class HostPages {
 
   const CUdevice device_;
   HostBytes& on_host_;
-  std::atomic<Size> limit_{0}, ceiling_{0};  // for the tally: by spill_limit, and by what the host had to spare
+  std::atomic<Size> limit_{0}, ceiling_{0};  // for `on_host_`: by spill_limit, and by what the host had to spare
   std::atomic<Size> prepared_{0};
   std::mutex mutex_;
   std::multimap<Size, Page> pages_;

@@ -2,7 +2,6 @@
 // `resident_until` tells the neighbours. Any thread may call it, and only the board is touched under its lock.
 #pragma once
 
-#include <condition_variable>
 #include <mutex>
 #include "shim/base/call_barrier.hpp"
 #include "shim/gate/gate.hpp"
