@@ -1,4 +1,8 @@
-// A futex that works across processes. Anyone may wake; only threads of one process wait.
+// Lets threads sleep until another thread, or another process, wakes them. It may lie in shared memory. Anyone may
+// wake it; only threads of one process wait on it. Most code uses it through wait.hpp.
+//
+// Every call is safe in a signal handler, is no cancellation point, and leaves errno alone. A futex must outlive each
+// call of wake(), which still reads it after the waiter has gone on.
 #pragma once
 
 #include <atomic>

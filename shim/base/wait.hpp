@@ -63,7 +63,7 @@ template <class Condition>
 // count towards `limit`, since that thread was stopped too. `is_met` must be quick. Safe in a signal handler.
 template <class Condition>
 [[nodiscard]] bool wait_for(Duration limit, Condition is_met, const Recheck& recheck = {}) {
-  return detail::wait(limit, std::chrono::milliseconds(50), is_met, recheck);
+  return detail::wait(limit, limit == forever ? forever : std::chrono::milliseconds(50), is_met, recheck);
 }
 
 // Without a time limit.

@@ -1,7 +1,6 @@
 #include "shim/board/board.hpp"
 
 #include <fcntl.h>
-#include <pthread.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -17,6 +16,7 @@
 
 #include "shim/base/file.hpp"
 #include "shim/base/file_thread.hpp"
+#include "shim/base/fork_handler.hpp"
 
 namespace cugate::board {
 
@@ -28,9 +28,9 @@ using base::File;
 
 // A child forked before the mapping is marked would hold the slot's lock, and keep its dead parent looking alive.
 std::unique_lock<std::mutex> hold_off_forks() {
-  static std::mutex mutex;
-  const auto unlock = [] { mutex.unlock(); };
-  [[maybe_unused]] static const int registered = pthread_atfork([] { mutex.lock(); }, unlock, unlock);
+  static constinit std::mutex mutex;
+  static constinit base::ForkHandler handler{[] { mutex.lock(); }, [] { mutex.unlock(); }, [] { mutex.unlock(); }};
+  handler.install();
   return std::unique_lock(mutex);
 }
 

@@ -1,5 +1,8 @@
 #include "shim/contexts/contexts.hpp"
 
+#include <atomic>
+#include <tuple>
+
 #include "shim/driver/guards.hpp"
 
 namespace cugate::contexts {
@@ -81,16 +84,16 @@ CUcontext Contexts::first_on(CUdevice device) const {
   return all.empty() ? nullptr : all.front().handle;
 }
 
-std::unique_lock<std::shared_timed_mutex> Contexts::exclude_pins() {
-  ++closing_;
-  std::unique_lock lock(lifetime_);
-  --closing_;
-  return lock;
+base::CallBarrier::Closure Contexts::exclude_pins() {
+  base::CallBarrier::Closure closure = pins_.closed();
+  std::ignore = pins_.wait_until_empty(base::forever);
+  return closure;
 }
 
 void Contexts::close() {
-  ++closing_;
-  const std::unique_lock lock(lifetime_, std::chrono::milliseconds(200));
+  pins_.close();
+  // A pin that is still out after this is stuck in the driver, and exit must not hang with it.
+  std::ignore = pins_.wait_until_empty(base::now() + std::chrono::milliseconds(200));
 }
 
 }  // namespace cugate::contexts

@@ -1,12 +1,14 @@
-// The program's contexts. Thread-safe.
+// The CUDA contexts that the program has, and the device of each. Any thread may call it.
+//
+// cugate's own threads use these contexts too, and the program may destroy one at any time. So such a thread holds a
+// pin around its driver calls, and a call that destroys a context first waits until no pin is out.
 #pragma once
 
-#include <atomic>
 #include <mutex>
 #include <optional>
-#include <shared_mutex>
 #include <vector>
 
+#include "shim/base/call_barrier.hpp"
 #include "shim/driver/declarations.hpp"
 
 namespace cugate::contexts {
@@ -20,7 +22,7 @@ struct Context {
 class Contexts {
  public:
   // Held by a background thread around its driver calls, so that no context is destroyed under them.
-  using Pin = std::shared_lock<std::shared_timed_mutex>;
+  using Pin = base::CallBarrier::Pass;
 
   void add(const Context& context);
   void remove(CUcontext handle);
@@ -37,26 +39,25 @@ class Contexts {
 
   // Never waits: the pin is false while the program is destroying a context, which can wait for paused work.
   // Never call the program's code under a pin.
-  Pin try_pin() { return closing_.load() == 0 ? Pin(lifetime_, std::try_to_lock) : Pin(); }
+  Pin try_pin() { return pins_.try_enter(); }
 
   // Held around a call that makes or destroys a context. A primary context that is made anew keeps its handle, so only
   // the order of the calls tells whether it is the same. Recursive, since a profiler's callback may make one.
   std::unique_lock<std::recursive_mutex> changing() { return std::unique_lock(changes_); }
 
   // Whether a long job under a pin should end early.
-  bool closing() const { return closing_.load() != 0; }
+  bool closing() const { return pins_.is_closed(); }
 
   // Held by the program's thread around a call that may destroy a context, until cugate has forgotten it.
-  std::unique_lock<std::shared_timed_mutex> exclude_pins();
+  base::CallBarrier::Closure exclude_pins();
   // At exit, before the driver unloads: grants no pin again, and waits a moment for those that are out.
   void close();
 
  private:
-  mutable std::mutex mutex_;
+  mutable std::mutex mutex_;  // for `known_`; no other lock is taken under it
   std::vector<Context> known_;
   std::recursive_mutex changes_;
-  std::shared_timed_mutex lifetime_;
-  std::atomic<int> closing_{0};  // keeps a stream of pins from starving the destroyer
+  base::CallBarrier pins_;
 };
 
 // The default streams have one handle in every context.

@@ -10,8 +10,8 @@
 
 #include "shim/base/account.hpp"
 #include "shim/base/descriptor_table.hpp"
-#include "shim/base/event.hpp"
 #include "shim/base/message.hpp"
+#include "shim/base/wait.hpp"
 #include "shim/log/script.hpp"
 
 namespace cugate::evict {
@@ -85,16 +85,16 @@ int spawn(pid_t& pid, std::vector<std::string> command, std::vector<std::string>
   if (base::is_privileged()) command.at(0) = in_system_directories(command.at(0));
   const std::vector<char*> arguments = pointers_to(command), variables = pointers_to(environment);
   int error = 0;
-  base::Event done;
+  std::atomic<bool> done{false};
   try {
     base::start_with_private_table("cugate-spawn", STDERR_FILENO + 1, [&](int refusal) {
       error = refusal != 0 ? refusal : spawn_here(pid, arguments.data(), variables.data());
-      done.set();
+      done = true;
     });
   } catch (const std::system_error& failure) {
     return failure.code().value();
   }
-  done.wait();
+  base::wait([&] { return done.load(); });
   return error;
 }
 

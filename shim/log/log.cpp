@@ -10,6 +10,7 @@
 #include <mutex>
 #include <utility>
 
+#include "shim/base/message.hpp"
 #include "shim/log/rotating_file.hpp"
 
 namespace cugate::log {
@@ -58,12 +59,14 @@ class QueueSink final : public spdlog::sinks::sink {
     lost_ += std::exchange(dropped_, 0);
     lock.unlock();
 
-    const std::string_view unwritten = lines.empty() ? "" : file_.append(lines, heading, options);
+    std::string complaint;
+    const std::string_view unwritten = lines.empty() ? "" : file_.append(lines, heading, options, complaint);
     lost_ += static_cast<std::uint64_t>(std::count(unwritten.begin(), unwritten.end(), '\n'));
-    if (lost_ > 0 && unwritten.empty() && file_.append(loss_record(), heading, options).empty()) lost_ = 0;
+    if (lost_ > 0 && unwritten.empty() && file_.append(loss_record(), heading, options, complaint).empty()) lost_ = 0;
 
     // Only now, so that a flush at exit waits for one that another thread has begun.
     lock.lock();
+    complaint_ += complaint;
     pending_ = !queue_.empty() || dropped_ > 0;
   }
 
@@ -71,6 +74,11 @@ class QueueSink final : public spdlog::sinks::sink {
   void set_formatter(std::unique_ptr<spdlog::formatter>) override {}
 
   bool pending() const { return pending_; }
+
+  std::string take_complaint() {
+    const std::lock_guard lock(queue_mutex_);
+    return std::exchange(complaint_, {});
+  }
 
   void configure(Options options) {
     const std::lock_guard lock(queue_mutex_);
@@ -95,6 +103,7 @@ class QueueSink final : public spdlog::sinks::sink {
   std::mutex queue_mutex_;
   std::string queue_;
   std::string heading_;
+  std::string complaint_;  // not yet on stderr
   Options options_;
   std::uint64_t dropped_ = 0;
   std::atomic<bool> pending_ = false;  // written under the lock, so its ordering carries no data
@@ -136,7 +145,17 @@ void Log::write(std::string_view event, const Fields& fields, Level level) {
 void Log::warn(std::string_view message) { write("warning", Fields().text("message", message), Level::warning); }
 
 void Log::flush() {
+  write_queue();
+  report_failure();
+}
+
+void Log::write_queue() {
   if (state_->sink->pending() && !state_->inherited()) state_->logger.flush();
+}
+
+void Log::report_failure() {
+  if (state_->inherited()) return;
+  if (const std::string complaint = state_->sink->take_complaint(); !complaint.empty()) base::tell_user(complaint);
 }
 
 bool Log::pending() const { return state_->sink->pending(); }

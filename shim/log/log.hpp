@@ -1,4 +1,5 @@
-// A process's log file. Thread-safe. A writer only queues its record: flush() alone touches the disk.
+// A process's log file. Any thread may write a record, under any lock: that only adds it to a queue in memory. A flush
+// alone touches the disk. A full queue drops records, and the log later says how many.
 // In a forked child, the parent's Log does nothing.
 #pragma once
 
@@ -41,6 +42,10 @@ class Log {
 
   // Makes no system call when nothing is queued, and leaves no descriptor open.
   void flush();
+  // The two halves of flush(), for a caller that must not wait for the disk. The first may run as a FileJob, which has
+  // no stderr. The second says there, once, why records could not be written.
+  void write_queue();
+  void report_failure();
   // Whether flush() has anything to do. Takes no lock.
   bool pending() const;
   void configure(Options options);

@@ -11,7 +11,6 @@
 #include "shim/base/file.hpp"
 #include "shim/base/file_thread.hpp"
 #include "shim/base/guards.hpp"
-#include "shim/base/message.hpp"
 #include "shim/log/directory.hpp"
 
 namespace cugate::log {
@@ -30,7 +29,8 @@ std::string describe_failure(const std::filesystem::path& dir, int error) {
 
 RotatingFile::RotatingFile(int pid) : stem_(new_file_stem(pid)) {}
 
-std::string_view RotatingFile::append(std::string_view lines, std::string_view heading, const Options& options) {
+std::string_view RotatingFile::append(std::string_view lines, std::string_view heading, const Options& options,
+                                      std::string& complaint) {
   const base::ErrnoKept errno_kept;
   int error = 0;
   try {
@@ -38,7 +38,7 @@ std::string_view RotatingFile::append(std::string_view lines, std::string_view h
   } catch (const std::system_error& failure) {
     error = failure.code().value();
   }
-  if (error != 0 && !std::exchange(told_user_, true)) base::tell_user(describe_failure(options.dir, error));
+  if (error != 0 && !std::exchange(complained_, true)) complaint = describe_failure(options.dir, error);
   return lines;
 }
 

@@ -12,9 +12,10 @@ class RotatingFile {
  public:
   explicit RotatingFile(int pid);
 
-  // Takes whole lines, and returns those that could not be written; the first failure says why on stderr.
+  // Takes whole lines, and returns those that could not be written; the first failure sets `complaint`.
   // `heading` starts each part that does not start with the first lines ever given.
-  std::string_view append(std::string_view lines, std::string_view heading, const Options& options);
+  std::string_view append(std::string_view lines, std::string_view heading, const Options& options,
+                          std::string& complaint);
 
  private:
   // These run on a file thread, and return 0 or an errno.
@@ -31,7 +32,7 @@ class RotatingFile {
   std::uint64_t size_ = 0;                   // of the last part
   unsigned next_part_ = 0;
   bool continuing_ = false;
-  bool told_user_ = false;
+  bool complained_ = false;
   std::chrono::steady_clock::time_point next_expiry_ = std::chrono::steady_clock::time_point::min();
 };
 

@@ -1,14 +1,15 @@
 #include "shim/process/lifetime.hpp"
 
 #include <dlfcn.h>
-#include <pthread.h>
 
 #include <cstdlib>
+#include <tuple>
 
 #include "config/text.hpp"
 #include "shim/base/file_thread.hpp"
-#include "shim/base/futex.hpp"
+#include "shim/base/fork_handler.hpp"
 #include "shim/base/message.hpp"
+#include "shim/base/wait.hpp"
 #include "shim/process/process.hpp"
 
 namespace cugate::process {
@@ -20,7 +21,6 @@ enum class Stage { fresh, starting, done };
 std::atomic<Stage> stage{Stage::fresh};
 std::atomic<CUresult> verdict{CUDA_SUCCESS};
 std::atomic<bool> reported{false};
-std::atomic<bool> handlers_installed{false};
 thread_local bool starting_here = false;
 
 bool is_on(const char* variable) {
@@ -55,10 +55,8 @@ void in_forked_child() {
 CUresult create_process() noexcept {
   try {
     if (is_disabled()) return CUDA_SUCCESS;
-    if (!handlers_installed.exchange(true)) {
-      pthread_atfork(nullptr, nullptr, in_forked_child);
-      std::atexit(at_exit);
-    }
+    static constinit base::ForkHandler fork_handler{.in_child = in_forked_child};
+    if (fork_handler.install()) std::atexit(at_exit);  // a child inherits both
     base::keep_file_threads();
     // The one leak: threads and late destructors use the process until the kernel ends it.
     auto* process = new Process();
@@ -85,9 +83,8 @@ CUresult start() noexcept {
     stage = Stage::done;
   }
   // Bounded, since this thread may hold the loader's lock, and the starting one need it.
-  for (int i = 0; i < 10'000 && stage.load() == Stage::starting && !starting_here; ++i) {
-    base::sleep(std::chrono::microseconds(200));
-  }
+  // After a timeout this one call goes on unmanaged.
+  if (!starting_here) std::ignore = base::wait_for(std::chrono::seconds(3), [] { return stage.load() == Stage::done; });
   return verdict.load();
 }
 

@@ -1,4 +1,5 @@
-// When cugate is at work in a process: from the first cuInit that succeeds, and not in a forked child.
+// Starts cugate in a process, and ends it. It is at work from the first cuInit that succeeds until exit. A forked child
+// abandons all that it inherited, and starts afresh at its own first CUDA call. Any thread may call these.
 #pragma once
 
 #include <atomic>

@@ -2,12 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
-#include <exception>
 #include <utility>
 
 #include "config/text.hpp"
-#include "shim/base/event.hpp"
-#include "shim/base/thread.hpp"
+#include "shim/base/file_thread.hpp"
 #include "shim/log/script.hpp"
 
 namespace cugate::process {
@@ -39,28 +37,15 @@ std::string without_arguments(const std::vector<std::string>& command) {
 std::pair<config::Sources, config::Settings> load_settings() {
   // Long enough for an automounter. The program may need nothing from that disk, so it must not wait for ever.
   constexpr std::chrono::seconds patience(10);
-  struct Load {
-    config::Sources sources = config::Sources::of_this_process();
-    config::Settings settings;
-    std::exception_ptr failure;
-    base::Event done;
-  };
-  const auto load = std::make_shared<Load>();
-  base::start_thread("cugate-config", [load] {
-    try {
-      load->settings = config::load(load->sources);
-    } catch (const std::exception&) {
-      load->failure = std::current_exception();
-    }
-    load->done.set();
-  });
-  if (!load->done.wait_for(patience)) {
-    throw config::Error("the disk under " + config::printable(config::user_file(load->sources).string()) + " or " +
-                        load->sources.system_file.string() + " has not answered for " +
-                        std::to_string(patience.count()) + " s; set CUGATE_CONFIG to a file on a disk that works");
+  using Loaded = std::pair<config::Sources, config::Settings>;
+  const auto loaded = std::make_shared<Loaded>(config::Sources::of_this_process(), config::Settings());
+  const config::Sources& sources = loaded->first;
+  if (!base::FileJob([loaded] { loaded->second = config::load(loaded->first); }).ends_within(patience)) {
+    throw config::Error("the disk under " + config::printable(config::user_file(sources).string()) + " or " +
+                        sources.system_file.string() + " has not answered for " + std::to_string(patience.count()) +
+                        " s; set CUGATE_CONFIG to a file on a disk that works");
   }
-  if (load->failure) std::rethrow_exception(load->failure);
-  return {std::move(load->sources), std::move(load->settings)};
+  return std::move(*loaded);
 }
 
 // The files are not known until they are loaded, so the first look for an edit always reads them again.

@@ -1,5 +1,6 @@
 // The settings in force as they change: the files and the environment, with `cugate set` on top.
-// One thread calls read_edit(), which may wait for a disk, and needs no lock. All else is called under one lock.
+// read_edit() may wait for a disk, so it runs as a FileJob, without a lock, and never at the same time as take_edit().
+// All else is called under the Process's lock.
 #pragma once
 
 #include <memory>
@@ -27,7 +28,7 @@ class LiveSettings {
 
   // The files' new settings, if they were edited. A bad edit is logged, and gives nothing.
   std::optional<config::Settings> read_edit(log::Log& log);
-  // Each logs what changed. take_edit() is for the thread that read the edit.
+  // Each logs what changed.
   void take_edit(config::Settings fresh, log::Log& log);
   void take_overrides(const board::Overrides& overrides, log::Log& log);
 

@@ -4,10 +4,12 @@
 #include <unistd.h>
 
 #include <cstdlib>
+#include <system_error>
 #include <tuple>
+#include <utility>
 
-#include "shim/base/futex.hpp"
 #include "shim/base/thread.hpp"
+#include "shim/base/wait.hpp"
 #include "shim/evict/registry.hpp"
 #include "shim/ledger/background_nvml.hpp"
 #include "shim/process/lifetime.hpp"
@@ -23,6 +25,15 @@ log::Options log_options(const config::LogSettings& settings) {
 
 // How long exit waits for the last records to be made, and then again for them to be written.
 constexpr std::chrono::seconds exit_patience(2);
+
+// Empty if no thread can start; the next round tries again.
+std::optional<base::FileJob> try_start(std::function<void()> job) {
+  try {
+    return base::FileJob(std::move(job));
+  } catch (const std::system_error&) {
+    return std::nullopt;
+  }
+}
 
 // Not std::random_device, which may open a file. The first value stands where a sandbox refuses the call.
 std::uint64_t random_key() {
@@ -45,9 +56,6 @@ void Process::start() {
   if (memory_.spill) memory_.launch_hold.divert_always();
   log_attach();
   if (settings_.get()->process.trace) tracer_.start();
-  base::start_thread("cugate-log", [this] { write_log(); });
-  base::start_thread("cugate-config", [this] { follow_config(); });
-  base::start_thread("cugate-exit", [this] { await_exit(); });
   base::start_thread("cugate-keeper", [this] { keep_house(); });
   evict::load_plugins(settings()->process.evict_plugins, log_);
 }
@@ -148,8 +156,12 @@ void Process::forget_stream(CUstream stream) {
 
 void Process::keep_house() {
   for (unsigned round = 1;; ++round) {
-    if (log_.pending()) log_wanted_.set();
-    base::sleep(evict::MemoryThread::check_interval());
+    write_log();
+    // The sleep ends early for exit. Afterwards the program's late destructors may still call CUDA.
+    const std::uint32_t ticket = stage_changed_.ticket();
+    if (stage_.load() != Stage::exit_begun) stage_changed_.wait(ticket, evict::MemoryThread::check_interval());
+    if (stage_.load() == Stage::exit_begun) wind_up();
+    if (!finished_) follow_config();
     each_gpu([](Gpu& gpu) { gpu.memory().thread().periodic_check(); });
     const std::lock_guard lock(mutex_);
     if (finished_) continue;
@@ -160,25 +172,19 @@ void Process::keep_house() {
 }
 
 void Process::write_log() {
-  for (;;) {
-    log_wanted_.wait();
-    const bool last = last_log_wanted_.load();
-    log_.flush();
-    if (last) last_log_written_.set();
-  }
+  log_.report_failure();
+  if (log_.pending() && (!log_job_ || log_job_->ends_within({}))) log_job_ = try_start([this] { log_.write_queue(); });
 }
 
 void Process::follow_config() {
-  for (;;) {
-    base::sleep(std::chrono::milliseconds(250));
-    std::optional<config::Settings> edited = settings_.read_edit(log_);
-    if (!edited) continue;
-    const std::lock_guard lock(mutex_);
-    if (finished_) continue;
-    settings_.take_edit(std::move(*edited), log_);
-    apply_settings();
-    log_wanted_.set();
-  }
+  if (!config_job_) config_job_ = try_start([this] { edit_ = settings_.read_edit(log_); });
+  // A disk that works answers at once, and its edit is then taken up in this round.
+  if (!config_job_ || !config_job_->ends_within(std::chrono::milliseconds(10))) return;
+  config_job_.reset();
+  if (!edit_) return;
+  const std::lock_guard lock(mutex_);
+  settings_.take_edit(std::move(*edit_), log_);
+  apply_settings();
 }
 
 void Process::take_up_overrides() {
@@ -198,18 +204,29 @@ void Process::apply_settings() {
   each_gpu([&](Gpu& gpu) { gpu.configure(settings_.get()); });
 }
 
-void Process::finish() noexcept {
-  exit_begun_.set();
-  if (!summed_up_.wait_for(exit_patience)) each_gpu([](Gpu& gpu) { gpu.gate().leave(); });
-  ledger::end_background_nvml();
-  contexts_.close();
-  last_log_wanted_ = true;
-  log_wanted_.set();
-  last_log_written_.wait_for(exit_patience);
+void Process::reach(Stage stage) noexcept {
+  stage_ = stage;
+  stage_changed_.wake();
 }
 
-void Process::await_exit() {
-  exit_begun_.wait();
+bool Process::waits_for(Stage stage, base::Duration limit) noexcept {
+  return base::wait_for(
+      limit, [&] { return stage_.load() >= stage; }, base::woken_by(stage_changed_));
+}
+
+void Process::finish() noexcept {
+  reach(Stage::exit_begun);
+  const bool summed_up = waits_for(Stage::summed_up, exit_patience);
+  if (!summed_up) each_gpu([](Gpu& gpu) { gpu.gate().leave(); });
+  ledger::end_background_nvml();
+  contexts_.close();
+  if (!summed_up) return;
+  reach(Stage::last_log_wanted);
+  waits_for(Stage::last_log_written, exit_patience);
+}
+
+void Process::wind_up() {
+  write_log();  // first, since the exiting thread may hold a lock that is needed below
   {
     const std::lock_guard lock(mutex_);
     finished_ = true;
@@ -217,7 +234,12 @@ void Process::await_exit() {
   }
   priorities_.log_sums();
   log_detach();
-  summed_up_.set();
+  reach(Stage::summed_up);
+  waits_for(Stage::last_log_wanted, base::forever);
+  // A flush waits for an earlier one, so this job covers that too.
+  if (const auto job = try_start([this] { log_.write_queue(); })) job->ends_within(exit_patience);
+  log_.report_failure();
+  reach(Stage::last_log_written);
 }
 
 void Process::log_detach() {

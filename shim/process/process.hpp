@@ -1,8 +1,13 @@
-// cugate inside one process: owns one of each part, and a Gpu for each device in use. Thread-safe. Never destroyed.
+// cugate inside one process. It owns one of each part, and a Gpu for each device in use. Any thread may call it, and it
+// is never destroyed.
+//
+// Its one thread, the keeper, does the periodic work and the work of exit. The keeper never touches a disk: it starts
+// a FileJob to write the log or to read the config, so a disk that hangs holds up only that job.
 #pragma once
 
 #include "shim/allocate/allocators.hpp"
-#include "shim/base/event.hpp"
+#include "shim/base/file_thread.hpp"
+#include "shim/base/futex.hpp"
 #include "shim/contexts/captures.hpp"
 #include "shim/gate/launch.hpp"
 #include "shim/graphs/graphs.hpp"
@@ -23,7 +28,7 @@ class Process {
   Process();
   void start();
   // At exit. Late CUDA calls still work, without a permit. The exiting thread may hold any lock, and a disk may hang,
-  // so other threads do the work, and this waits a bounded time for them.
+  // so the keeper does the work, and this waits a bounded time for it.
   void finish() noexcept;
 
   log::Log& log() { return log_; }
@@ -69,6 +74,9 @@ class Process {
  private:
   static constexpr std::size_t most_devices = 64;
 
+  // The steps of exit. The exiting thread and the keeper take them in turn.
+  enum class Stage { running, exit_begun, summed_up, last_log_wanted, last_log_written };
+
   struct Device {
     std::atomic<Gpu*> gpu{nullptr};
     std::atomic<CUcontext> primary{nullptr};
@@ -86,11 +94,13 @@ class Process {
   }
   gate::StreamTracker* find_tracker(CUstream stream);
   void join(Device& entry, CUdevice device);
-  // Each is a thread. Only the last two touch a disk, and they hold no lock of this class meanwhile.
+  void reach(Stage stage) noexcept;
+  bool waits_for(Stage stage, base::Duration limit) noexcept;
+  // These run on the keeper's thread.
   [[noreturn]] void keep_house();
-  void await_exit();
-  [[noreturn]] void write_log();
-  [[noreturn]] void follow_config();
+  void write_log();
+  void follow_config();
+  void wind_up();
   void take_up_overrides();
   void apply_settings();
   void log_attach();
@@ -114,9 +124,11 @@ class Process {
                                    }};
   const Common common_;
   std::array<Device, most_devices> devices_;
-  bool finished_ = false;
-  base::Event exit_begun_, summed_up_, log_wanted_, last_log_written_;
-  std::atomic<bool> last_log_wanted_{false};  // set after the last record is queued, and read before the flush
+  bool finished_ = false;                     // only the keeper writes it, so the keeper may read it without the lock
+  std::atomic<Stage> stage_{Stage::running};  // not under a lock, which the exiting thread may hold already
+  base::Futex stage_changed_;
+  std::optional<base::FileJob> log_job_, config_job_;  // the keeper's
+  std::optional<config::Settings> edit_;               // what `config_job_` has read, once it has ended
 };
 
 }  // namespace cugate::process

@@ -3,11 +3,13 @@
 #include <unistd.h>
 
 #include <cstdlib>
+#include <tuple>
 #include <utility>
 
 #include "shim/base/hook_scope.hpp"
 #include "shim/base/message.hpp"
 #include "shim/base/thread.hpp"
+#include "shim/base/wait.hpp"
 #include "shim/contexts/kernel_name.hpp"
 #include "shim/driver/cuda.hpp"
 #include "shim/trace/recorder.hpp"
@@ -72,35 +74,28 @@ void Tracer::count_failure(CUresult result, CUfunction function, const Shape& sh
 void Tracer::run() {
   bool last = false;
   for (auto interval = first_interval; !last; interval = std::min(2 * interval, longest_interval)) {
-    std::unique_lock lock(mutex_);
-    changed_.wait_for(lock, interval, [&] { return finishing_.load() || tenure_ == Tenure::leaving; });
+    const auto is_urgent = [this] { return finishing_.load() || cupti_use_.load() == CuptiUse::leaving; };
+    std::ignore = base::wait_until(base::now() + interval, is_urgent, base::woken_by(changed_));
     last = finishing_.load();
-    const Tenure tenure = tenure_;
-    lock.unlock();
-    if (recorder_ && tenure != Tenure::left) recorder_->collect(last || tenure == Tenure::leaving);
-    if (tenure == Tenure::leaving) {
-      const std::lock_guard again(mutex_);
-      tenure_ = Tenure::left;
-      changed_.notify_all();
-    }
+    const CuptiUse use = cupti_use_.load();
+    if (recorder_ && use != CuptiUse::left) recorder_->collect(last || use == CuptiUse::leaving);
+    if (use == CuptiUse::leaving) cupti_use_ = CuptiUse::left;
+    changed_.wake();
     write();
   }
-  finished_.set();
+  finished_ = true;
+  changed_.wake();
 }
 
 void Tracer::give_way(const char* call) noexcept {
   try {
     const std::lock_guard only_one(giving_way_);
-    std::unique_lock lock(mutex_);
-    if (!recorder_ || tenure_ != Tenure::held || finishing_.load()) return;
-    lock.unlock();
+    if (!recorder_ || cupti_use_.load() != CuptiUse::held || finishing_.load()) return;
     recorder_->cupti().stop_recording();
-    lock.lock();
-    tenure_ = Tenure::leaving;
-    changed_.notify_all();
-    changed_.wait_for(lock, exit_patience, [&] { return tenure_ == Tenure::left; });
-    tenure_ = Tenure::left;
-    lock.unlock();
+    cupti_use_ = CuptiUse::leaving;
+    changed_.wake();
+    const auto has_left = [this] { return cupti_use_.load() == CuptiUse::left; };
+    if (!base::wait_for(exit_patience, has_left, base::woken_by(changed_))) cupti_use_ = CuptiUse::left;
     recorder_->cupti().unsubscribe();
     const std::string message =
         std::string("kernels are not traced from here on: the program's own profiler takes CUPTI, with ") + call;
@@ -130,13 +125,11 @@ void Tracer::write() {
 // CUPTI is only ever flushed on the tracer's thread, so exit can give up on it.
 void Tracer::finish() {
   finishing_ = true;
-  // Passing through the lock keeps the wake-up from being missed. A signal handler's exit must do without.
-  const bool interrupted = base::HookScope::is_open();
-  if (!interrupted) {
-    const std::lock_guard lock(mutex_);
-  }
-  changed_.notify_all();
-  if (finished_.wait_for(exit_patience) || interrupted) return;
+  changed_.wake();
+  if (base::wait_for(
+          exit_patience, [this] { return finished_.load(); }, base::woken_by(changed_)))
+    return;
+  if (base::HookScope::is_open()) return;  // a signal handler's exit must take no lock
   write();
   log_.warn("the last kernels are missing from the trace: CUPTI did not hand them over at exit");
 }

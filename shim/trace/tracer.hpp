@@ -1,15 +1,17 @@
-// `trace = true`: logs the kernels that ran, and the launches that failed. Thread-safe. Never destroyed once started.
-// Nothing else in cugate waits for it.
+// Under `trace = true`, logs the kernels that ran and the launches that failed. Any thread may call it. It is never
+// destroyed once started.
+//
+// A flush of CUPTI can wait for the GPU, so only the tracer's own thread makes one, and whoever needs its result waits
+// a bounded time. Nothing else in cugate waits for the tracer.
 #pragma once
 
 #include <atomic>
 #include <chrono>
-#include <condition_variable>
 #include <map>
 #include <memory>
 #include <mutex>
 
-#include "shim/base/event.hpp"
+#include "shim/base/futex.hpp"
 #include "shim/driver/declarations.hpp"
 #include "shim/log/log.hpp"
 #include "shim/trace/shape.hpp"
@@ -41,7 +43,7 @@ class Tracer {
  private:
   using Clock = std::chrono::steady_clock;
   // Whether CUPTI is cugate's to call.
-  enum class Tenure { held, leaving, left };
+  enum class CuptiUse { held, leaving, left };
 
   struct Failure {
     std::string kernel;
@@ -62,13 +64,13 @@ class Tracer {
   std::atomic<bool> started_{false};
   int pid_ = 0;
 
-  std::atomic<bool> finishing_{false};  // not under the mutex, which the exiting thread may hold already
-  base::Event finished_;
+  // Not under the mutex, which an exiting thread may hold already. A wake of `changed_` follows each change.
+  std::atomic<bool> finishing_{false}, finished_{false};
+  std::atomic<CuptiUse> cupti_use_{CuptiUse::held};
+  base::Futex changed_;
 
-  std::mutex giving_way_;  // before mutex_; a second profiler waits here until CUPTI is free
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  Tenure tenure_ = Tenure::held;
+  std::mutex giving_way_;  // a second profiler waits here until CUPTI is free
+  std::mutex mutex_;       // for the two below
   Clock::time_point written_at_;
   std::map<Failure, std::uint64_t> failures_;
 };

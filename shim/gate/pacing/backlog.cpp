@@ -1,8 +1,6 @@
 #include "shim/gate/pacing/backlog.hpp"
 
-#include <algorithm>
-
-#include "shim/base/futex.hpp"
+#include "shim/base/wait.hpp"
 #include "shim/driver/guards.hpp"
 
 namespace cugate::gate {
@@ -23,12 +21,8 @@ void Backlog::bound(CUstream stream, CUcontext context, GpuTime kernel, GpuTime 
   if (marker == nullptr && cuda().cuEventCreate(&marker, CU_EVENT_DISABLE_TIMING) != CUDA_SUCCESS) return;
   cuda().cuEventRecord(marker, stream);
   CUevent earlier = markers_[++marked_ % markers_.size()];
-  const Time start = base::now();
-  while (earlier != nullptr && stuck_ == nullptr && cuda().cuEventQuery(earlier) == CUDA_ERROR_NOT_READY) {
-    const Duration waited = base::now() - start;
-    if (waited >= patience) stuck_ = earlier;
-    base::sleep(std::clamp<Duration>(waited / 8, 20us, 1ms));
-  }
+  const auto has_passed = [&] { return earlier == nullptr || cuda().cuEventQuery(earlier) != CUDA_ERROR_NOT_READY; };
+  if (!base::wait_until(base::now() + patience, has_passed, {20us, 1ms})) stuck_ = earlier;
 }
 
 }  // namespace cugate::gate

@@ -126,7 +126,7 @@ void StreamTrackers::sweep(const std::function<bool()>& in_call) {
   const std::lock_guard lock(mutex_);
   // look() may not have come as far as these.
   for (StreamTracker* tracker : listed()) {
-    if (tracker->swept == tracker->submitted()) progress_of(*tracker, pin.owns_lock());
+    if (tracker->swept == tracker->submitted()) progress_of(*tracker, pin != nullptr);
   }
   const std::lock_guard list_lock(list_mutex_);
   std::erase_if(list_, [&](StreamTracker* tracker) {
@@ -164,7 +164,7 @@ StreamTrackers::Work StreamTrackers::look() {
   const std::lock_guard lock(mutex_);
   Work work;
   for (StreamTracker* tracker : listed()) {
-    const Progress progress = progress_of(*tracker, pin.owns_lock());
+    const Progress progress = progress_of(*tracker, pin != nullptr);
     work.blocked += progress == Progress::blocked ? 1 : 0;
     if (progress == Progress::running && ++work.running == 2) break;
   }
@@ -175,7 +175,7 @@ void StreamTrackers::busy_threads(std::vector<ThreadKey>& threads) {
   const auto pin = contexts_.try_pin();
   const std::lock_guard lock(mutex_);
   for (StreamTracker* tracker : listed()) {
-    if (tracker->thread.load() != nullptr && progress_of(*tracker, pin.owns_lock()) != Progress::finished)
+    if (tracker->thread.load() != nullptr && progress_of(*tracker, pin != nullptr) != Progress::finished)
       threads.push_back(tracker->thread.load());
   }
 }
