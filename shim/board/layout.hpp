@@ -24,7 +24,7 @@ inline constexpr std::size_t page_size = 4096;
 template <class T>
 using Shared = std::atomic<T>;
 
-// Names a group or a path on the board. Never 0, and the same in every build.
+// Names a group on the board. Never 0, and the same in every build.
 std::uint64_t hash(std::string_view text) noexcept;
 
 // A name for people to read, cut to fit. Relaxed: a torn name is harmless.
@@ -37,9 +37,8 @@ class Text {
   std::array<Shared<char>, 64> bytes_;
 };
 
-// The GPU-wide settings. Written by the first process on an empty board, and after an edit of its config file.
+// The GPU-wide settings. Any member writes them, as it works them out from every member's RuleOffer.
 struct Rules {
-  Shared<std::uint64_t> source;   // a hash of that file's path
   Shared<std::uint32_t> permits;  // 0: auto
   Shared<std::uint32_t> preempt;
   Shared<std::uint32_t> time_slices;
@@ -130,7 +129,7 @@ struct PauseWords {
       waiting;  // the owner's graphs: 1 while a node waits for something other than the GPU
 };
 
-// Anyone wakes; the owner's threads wait.
+// The futexes on which the owner's threads sleep. Any process may wake them.
 struct Wakeups {
   base::Futex permit, watcher, completion, memory;
 };
@@ -226,6 +225,14 @@ struct Overrides {
   Shared<std::uint32_t> serial, applied;
 };
 
+// What the owner's config says of each GPU-wide key, in the order of Rules. The owner writes these.
+struct RuleOffer {
+  static constexpr std::size_t key_count = 7;
+  std::array<Shared<std::uint64_t>, key_count> values;
+  std::array<Shared<std::uint8_t>, key_count> ranks;  // where each value comes from; the highest wins
+  Shared<Time> renewed_at;                            // a stopped owner does not renew it
+};
+
 // All that a new owner resets.
 struct Tenancy {
   Demand demand;
@@ -233,6 +240,7 @@ struct Tenancy {
   alignas(64) Wakeups wakeups;
   Totals totals;
   Overrides overrides;
+  RuleOffer rule_offer;
   Identity identity;
   Memory memory;
   Inbox inbox;

@@ -1,6 +1,9 @@
 #include "shim/process/board_rules.hpp"
 
-#include <array>
+#include <algorithm>
+#include <string_view>
+#include <tuple>
+#include <utility>
 
 namespace cugate::process {
 namespace {
@@ -50,39 +53,75 @@ constexpr std::array keys{
         "memory.target", [](const Settings& s, Bytes all) { return s.memory.target_of(all).count; }, format_size),
 };
 
-Value source(const Settings& settings) {
-  return board::hash(settings.files.empty() ? "" : settings.files.back().native());
+static_assert(keys.size() == board::RuleOffer::key_count);
+
+// A member renews its offer four times a second.
+constexpr std::chrono::seconds offer_lifetime(2);
+
+std::uint8_t rank_of(const Settings& settings, const char* name) {
+  using Kind = config::Origin::Kind;
+  const Kind kind = settings.origins.at(name).kind;
+  return kind == Kind::system_file ? 2 : kind == Kind::built_in ? 0 : 1;
 }
 
-bool from_system_file(const Settings& settings, const Key& key) {
-  const auto origin = settings.origins.find(key.name);
-  return origin != settings.origins.end() && origin->second.kind == config::Origin::Kind::system_file;
+// The two keys of [memory] have one rank, and so come from one member: a target must lie under its threshold.
+std::uint8_t rank_of(const Settings& settings, const Key& key) {
+  if (!std::string_view(key.name).starts_with("memory.")) return rank_of(settings, key.name);
+  return rank_of(settings, "memory.threshold") | rank_of(settings, "memory.target");
+}
+
+// This process counts even before its slot shows on the board.
+Value winning_value(const board::OwnSlot& slot, std::size_t key) {
+  const base::Time expired = base::now() - offer_lifetime;
+  const auto claim = [&](std::size_t index, const board::Tenancy& member) {
+    const board::RuleOffer& offer = member.rule_offer;
+    return std::tuple(-offer.ranks[key].load(), offer.renewed_at.load() < expired, member.identity.joined_at.load(),
+                      index, offer.values[key].load());
+  };
+  auto best = claim(slot.index(), slot.mine());
+  slot.board().each_member([&](std::size_t index, const auto& member) { best = std::min(best, claim(index, member)); });
+  return std::get<4>(best);
 }
 
 }  // namespace
 
-void set_rules(Rules& rules, const Settings& settings, Bytes capacity) {
-  for (const Key& key : keys) key.store(rules, key.of(settings, capacity));
-  rules.source = source(settings);
+void offer_rules(const board::OwnSlot& slot, const Settings& settings, Bytes capacity) {
+  board::RuleOffer& offer = slot.mine().rule_offer;
+  for (std::size_t i = 0; i < keys.size(); ++i) {
+    offer.values[i] = keys[i].of(settings, capacity);
+    offer.ranks[i] = rank_of(settings, keys[i]);
+  }
 }
 
-void offer_rules(Rules& rules, const Settings& settings, const Settings* before, Bytes capacity, log::Log& log) {
-  for (const Key& key : keys) {
-    const Value ours = key.of(settings, capacity);
-    const Value theirs = key.load(rules);
-    if (ours == theirs || (before != nullptr && ours == key.of(*before, capacity))) continue;
-    const bool edit_counts =
-        before != nullptr && (rules.source.load() == source(settings) || from_system_file(*before, key));
-    if (edit_counts || from_system_file(settings, key)) {
-      key.store(rules, ours);
-      continue;
+bool settle_rules(const board::OwnSlot& slot) {
+  slot.mine().rule_offer.renewed_at = base::now();
+  Rules& rules = slot.header().rules;
+  bool changed = false;
+  for (std::size_t i = 0; i < keys.size(); ++i) {
+    // A second look, because a member that joined since the first may have written its answer before ours.
+    for (int look = 0; look < 2; ++look) {
+      const Value value = winning_value(slot, i);
+      if (value == keys[i].load(rules)) break;
+      keys[i].store(rules, value);
+      changed = true;
     }
+  }
+  return changed;
+}
+
+void RuleConflicts::log_new(const board::OwnSlot& slot, base::Duration grace, log::Log& log) {
+  const base::Time now = base::now();
+  for (std::size_t i = 0; i < keys.size(); ++i) {
+    const Value ours = slot.mine().rule_offer.values[i].load(), theirs = keys[i].load(slot.header().rules);
+    Conflict& conflict = conflicts_[i];
+    if (ours != conflict.ours || theirs != conflict.board) conflict = {ours, theirs, now};
+    if (ours == theirs || now - conflict.since < grace || std::exchange(conflict.logged, true)) continue;
     log.write("config",
               log::Fields()
                   .text("message", "a GPU-wide key was set by another process's config, whose value applies")
-                  .text("key", key.name)
-                  .text("ours", key.format(ours))
-                  .text("board", key.format(theirs)),
+                  .text("key", keys[i].name)
+                  .text("ours", keys[i].format(ours))
+                  .text("board", keys[i].format(theirs)),
               log::Level::warning);
   }
 }

@@ -3,7 +3,6 @@
 #include <utility>
 
 #include "shim/base/message.hpp"
-#include "shim/process/board_rules.hpp"
 
 namespace cugate::process {
 
@@ -28,10 +27,9 @@ void Gpu::prepare(board::OwnSlot& own_slot, bool first) {
   if (first) {
     header.gpu_name.store(device_.name);
     header.memory.capacity = device_.capacity;
-    set_rules(header.rules, *current, {device_.capacity});
-  } else {
-    offer_rules(header.rules, *current, nullptr, {device_.capacity}, common_.log);
   }
+  offer_rules(own_slot, *current, {device_.capacity});
+  settle_rules(own_slot);
   describe_process(own_slot.mine(), *current);
   write_overrides(own_slot.mine().overrides, *current);
 }
@@ -48,6 +46,8 @@ void Gpu::describe_process(board::Tenancy& tenancy, const config::Settings& sett
 
 void Gpu::start() {
   try {
+    settle_rules(own_slot());  // again: of two that join together, at least one sees the other by now
+    rule_conflicts_.log_new(own_slot(), {}, common_.log);
     gate_.configure(settings()->process);
     gate_.start();
 
@@ -89,12 +89,19 @@ void Gpu::mention_other_layout() const {
 
 void Gpu::configure(const SharedSettings& settings) {
   std::unique_lock lock(mutex_);
-  const SharedSettings before = std::exchange(settings_, settings);
+  settings_ = settings;
   lock.unlock();
-  offer_rules(own_slot().header().rules, *settings, before.get(), {device_.capacity}, common_.log);
+  offer_rules(own_slot(), *settings, {device_.capacity});
+  settle_rules(own_slot());
   describe_process(own_slot().mine(), *settings);
   gate_.configure(settings->process);
   memory_.allocator().configure(settings->process);
+}
+
+void Gpu::follow_rules() {
+  offer_rules(own_slot(), *settings(), {device_.capacity});  // the slot may be a new one
+  if (settle_rules(own_slot())) configure(settings());
+  rule_conflicts_.log_new(own_slot(), std::chrono::seconds(1), common_.log);
 }
 
 void Gpu::finish() {

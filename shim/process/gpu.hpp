@@ -2,6 +2,7 @@
 #pragma once
 
 #include "shim/driver/cuda.hpp"
+#include "shim/process/board_rules.hpp"
 #include "shim/process/gpu_memory.hpp"
 #include "shim/process/live_settings.hpp"
 #include "shim/process/sampler.hpp"
@@ -28,6 +29,8 @@ class Gpu {
   // Starts its threads.  Throws, and has then left the board.
   void start();
   void configure(const SharedSettings& settings);
+  // In each of the keeper's rounds: members come and go, and the GPU-wide settings with them.
+  void follow_rules();
   void finish();
 
   const driver::Device& device() const { return device_; }
@@ -51,6 +54,7 @@ class Gpu {
   gate::Gate gate_;
   GpuMemory memory_;
   Sampler sampler_;
+  RuleConflicts rule_conflicts_;
 };
 
 }  // namespace cugate::process

@@ -166,6 +166,7 @@ void Process::keep_house() {
     const std::lock_guard lock(mutex_);
     if (finished_) continue;
     take_up_overrides();
+    each_gpu([](Gpu& gpu) { gpu.follow_rules(); });
     each_gpu([](Gpu& gpu) { gpu.sampler().sample(false); });
     if (round % 4 == 0) priorities_.log_sums();
   }

@@ -1,6 +1,8 @@
 """Which settings are in force, and how they change while programs run."""
 
 import json
+import os
+import signal
 
 from gating import ONE_PERMIT, PATIENT, hold, knock, member, ready
 from harness import BUILD, until
@@ -40,7 +42,7 @@ def test_an_edit_reaches_running_processes_and_a_bad_one_changes_nothing(world):
     assert other("cu.priority(cu.stream())") == -1
 
 
-def test_the_first_process_sets_the_gpu_wide_keys_and_a_newcomer_logs_both_values(world):
+def test_the_oldest_process_sets_the_gpu_wide_keys_and_a_newcomer_logs_both_values(world):
     world.config(ONE_PERMIT)
     first = ready(world)
     (own := world.path / "own.toml").write_text('[gate]\npermits = 3\nmax_wait = "10m"')
@@ -54,6 +56,52 @@ def test_the_first_process_sets_the_gpu_wide_keys_and_a_newcomer_logs_both_value
     first.kill(), newcomer.kill()
     ready(world, CUGATE_CONFIG=own)
     assert permits(world) == 4
+
+
+def own_config(world, name, text):
+    (path := world.path / name).write_text(text)
+    return path
+
+
+def test_gpu_wide_keys_follow_the_process_that_stays(world):
+    first = ready(world, CUGATE_CONFIG=own_config(world, "first.toml", "gate.permits = 1"))
+    ready(world, CUGATE_CONFIG=(own := own_config(world, "second.toml", "gate.permits = 3")))
+    assert permits(world) == 1
+    assert first.exit() == 0
+    until(lambda: permits(world) == 3)
+    own.write_text("gate.permits = 4")
+    until(lambda: permits(world) == 4)
+
+
+def test_a_restart_changes_a_gpu_wide_key_that_nobody_else_sets(world):
+    own = own_config(world, "server.toml", "gate.permits = 1")
+    server = ready(world, CUGATE_CONFIG=own)
+    ready(world)
+    server.kill()
+    own.write_text("gate.permits = 2")
+    ready(world, CUGATE_CONFIG=own)
+    assert permits(world) == 2
+
+
+def test_an_edit_of_a_shared_file_applies_while_the_oldest_process_is_stopped(world):
+    world.config("gate.permits = 1")
+    oldest, _ = ready(world), ready(world)
+    os.kill(oldest.pid, signal.SIGSTOP)
+    world.config("gate.permits = 2")
+    until(lambda: permits(world) == 2)
+
+
+def test_processes_that_join_together_agree_on_the_gpu_wide_keys(world):
+    texts = ["gate.permits = 5", "gate.preempt = false", 'gate.quantum = "7ms"']
+    puppets = [world.start(CUGATE_CONFIG=own_config(world, f"{n}.toml", text)) for n, text in enumerate(texts)]
+    for joining in [puppet.begin("cu.context()") for puppet in puppets]:
+        joining.result()
+
+    def rules():
+        gpu = json.loads(world.cugate("status", "--json").stdout)["gpus"][0]
+        return gpu["permits"], gpu["preempt"], gpu["quantum_us"]
+
+    until(lambda: rules() == (5, False, 7000))
 
 
 def test_set_beats_the_environment_and_outlasts_an_edit(world):
