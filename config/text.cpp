@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "config/error.hpp"
+#include "shim/base/escape.hpp"
 
 namespace cugate::config {
 namespace {
@@ -64,18 +65,8 @@ std::string key_name(std::string_view text) {
 bool looks_numeric(std::string_view text) { return trimmed(text).find_first_of("+-.0123456789") == 0; }
 
 std::string printable(std::string_view text) {
-  constexpr std::string_view hex = "0123456789abcdef";
   std::string result;
-  for (const char c : text) {
-    const auto byte = static_cast<unsigned char>(c);
-    const bool c1_control = byte >= 0x80 && byte < 0xa0 && result.ends_with('\xc2');
-    if (c1_control) result.pop_back();
-    if (c1_control || byte < 0x20 || byte == 0x7f) {
-      result += {'\\', 'u', '0', '0', hex[byte / 16], hex[byte % 16]};
-    } else {
-      result += c;
-    }
-  }
+  base::escape_controls(text, "\\u00", [&](std::string_view piece) { result += piece; });
   return result;
 }
 

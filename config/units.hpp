@@ -2,21 +2,18 @@
 #pragma once
 
 #include <chrono>
-#include <compare>
 #include <cstdint>
 #include <string>
 #include <string_view>
 
 #include "config/error.hpp"
+#include "shim/base/bytes.hpp"
 
 namespace cugate::config {
 
 using Duration = std::chrono::nanoseconds;
 
-struct Bytes {
-  std::uint64_t count = 0;
-  auto operator<=>(const Bytes&) const = default;  // NOLINT(modernize-use-nullptr): the 0 is the compiler's own
-};
+using base::Bytes;
 
 // A size, or a percentage of some whole. At most one of the two is not zero.
 struct Amount {

@@ -13,7 +13,8 @@
 
 namespace cugate::base {
 
-// Owns a descriptor. It is made, used and destroyed within one job of on_file_thread().
+// Owns a descriptor. In the library it is made, used and destroyed within one job of on_file_thread(). cugate's own
+// programs use it anywhere.
 //
 // Its calls go straight to the kernel. Sanitizers, and preloaded libraries that speed up sockets or storage, keep a
 // table of descriptors by number, and would take ours for the program's. A call that returns false has set errno.
@@ -21,7 +22,13 @@ class File {
  public:
   File() = default;
   File(const std::filesystem::path& path, int flags, mode_t mode = 0);
+  // Takes over a descriptor, or -1.
+  explicit File(int descriptor) : descriptor_(descriptor) {}
   File(File&& other) noexcept : descriptor_(std::exchange(other.descriptor_, -1)) {}
+  File& operator=(File other) noexcept {
+    std::swap(descriptor_, other.descriptor_);
+    return *this;
+  }
   ~File();
 
   explicit operator bool() const { return descriptor_ >= 0; }

@@ -8,6 +8,7 @@
 #include <cerrno>
 #include <csignal>
 
+#include "shim/base/escape.hpp"
 #include "shim/base/guards.hpp"
 
 namespace cugate::base {
@@ -63,23 +64,11 @@ void write_all(std::string_view bytes) {
 bool has_stderr() noexcept { return fcntl(STDERR_FILENO, F_GETFD) == 0; }
 
 void tell_user(std::string_view message) noexcept {
-  constexpr std::string_view hex = "0123456789abcdef";
   // No allocation, and one write of at most PIPE_BUF, which other writers cannot split.
   std::array<char, 4096> line{};
   std::size_t size = std::string_view("cugate: ").copy(line.data(), line.size());
-  unsigned char previous = 0;
-  for (const char c : message.substr(0, line.size())) {
-    if (size + 5 > line.size()) break;
-    const auto byte = static_cast<unsigned char>(c);
-    const bool c1_control = previous == 0xc2 && byte >= 0x80 && byte < 0xa0;
-    if (c1_control) --size;
-    if (c1_control || byte < 0x20 || byte == 0x7f) {
-      for (const char part : {'\\', 'x', hex[byte / 16], hex[byte % 16]}) line[size++] = part;
-    } else {
-      line[size++] = c;
-    }
-    previous = byte;
-  }
+  const auto put = [&](std::string_view piece) { size += piece.copy(line.data() + size, line.size() - 1 - size); };
+  escape_controls(message.substr(0, line.size()), "\\x", put);
   line[size++] = '\n';
   const Unobtrusive guard;
   if (has_stderr()) write_all({line.data(), size});

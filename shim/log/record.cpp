@@ -1,47 +1,35 @@
 #include "shim/log/record.hpp"
 
+#include <rapidjson/memorystream.h>
+
 #include <array>
 #include <charconv>
 #include <cmath>
 
+#include "shim/log/json.hpp"
+
 namespace cugate::log {
 namespace {
 
-// The length of the well-formed UTF-8 sequence of two or more bytes that starts `text`, or 0.
-std::size_t sequence_length(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text[0]);
-  const std::size_t length = lead >= 0xf0 ? 4 : lead >= 0xe0 ? 3 : 2;
-  if (lead < 0xc2 || lead > 0xf4 || text.size() < length) return 0;
-  std::uint32_t code = lead & (0x7fU >> length);
-  for (const char next : text.substr(1, length - 1)) {
-    if ((next & 0xc0) != 0x80) return 0;
-    code = code << 6 | (next & 0x3f);
-  }
-  const bool overlong = (length == 3 && code < 0x800) || (length == 4 && code < 0x10000);
-  const bool surrogate = code >= 0xd800 && code <= 0xdfff;
-  return overlong || surrogate || code > 0x10ffff ? 0 : length;
-}
-
 void append_string(std::string& json, std::string_view text) {
-  constexpr std::string_view hex = "0123456789abcdef";
-  json += '"';
-  while (!text.empty()) {
-    const auto byte = static_cast<unsigned char>(text[0]);
-    const std::size_t length = byte < 0x80 ? 1 : sequence_length(text);
-    if (length == 0) {
-      json += "\ufffd";
-    } else if (byte < 0x20 || byte == 0x7f) {
-      json += {'\\', 'u', '0', '0', hex[byte / 16], hex[byte % 16]};
-    } else {
-      if (byte == '"' || byte == '\\') json += '\\';
-      json += text.substr(0, length);
-    }
-    text.remove_prefix(length == 0 ? 1 : length);
-  }
-  json += '"';
+  JsonOutput output{json};
+  JsonWriter writer(output);
+  write_text(writer, text);
 }
 
 }  // namespace
+
+std::string valid_utf8(std::string_view bytes) {
+  std::string text;
+  while (!bytes.empty()) {
+    rapidjson::MemoryStream stream(bytes.data(), bytes.size());
+    unsigned code = 0;
+    const bool valid = rapidjson::UTF8<>::Decode(stream, &code);
+    text += valid ? bytes.substr(0, stream.Tell()) : "\ufffd";
+    bytes.remove_prefix(valid ? stream.Tell() : 1);
+  }
+  return text;
+}
 
 Fields& Fields::raw(std::string_view key, std::string_view json) {
   if (!members_.empty()) members_ += ',';

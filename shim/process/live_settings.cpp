@@ -1,5 +1,7 @@
 #include "shim/process/live_settings.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cmath>
 #include <utility>
@@ -41,9 +43,9 @@ std::pair<config::Sources, config::Settings> load_settings() {
   const auto loaded = std::make_shared<Loaded>(config::Sources::of_this_process(), config::Settings());
   const config::Sources& sources = loaded->first;
   if (!base::FileJob([loaded] { loaded->second = config::load(loaded->first); }).ends_within(patience)) {
-    throw config::Error("the disk under " + config::printable(config::user_file(sources).string()) + " or " +
-                        sources.system_file.string() + " has not answered for " + std::to_string(patience.count()) +
-                        " s; set CUGATE_CONFIG to a file on a disk that works");
+    throw config::Error(fmt::format(
+        "the disk under {} or {} has not answered for {} s; set CUGATE_CONFIG to a file on a disk that works",
+        config::printable(config::user_file(sources).string()), sources.system_file.string(), patience.count()));
   }
   return std::move(*loaded);
 }

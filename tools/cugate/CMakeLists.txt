@@ -1,5 +1,4 @@
 find_package(CLI11 REQUIRED)
-find_package(nlohmann_json REQUIRED)
 
 add_subdirectory(text)
 add_subdirectory(records)
@@ -20,8 +19,8 @@ add_executable(cugate_command ${sources})
 set_target_properties(cugate_command PROPERTIES OUTPUT_NAME cugate)
 target_include_directories(cugate_command PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(cugate_command PRIVATE cugate_config cugate_log cugate_records cugate_live cugate_top
-                      cugate_report cugate_ucx cugate_doctor cugate_manual CLI11::CLI11 nlohmann_json::nlohmann_json)
+                      cugate_report cugate_ucx cugate_doctor cugate_manual CLI11::CLI11)
 # A copy of the build then runs on a machine with an older libstdc++.
 target_link_options(cugate_command PRIVATE -static-libstdc++ -static-libgcc)
-# CLI11 and nlohmann/json are slow to optimise, and run once.
-set_source_files_properties(main.cpp commands/status_json.cpp PROPERTIES COMPILE_OPTIONS -O0)
+# CLI11 is slow to optimise, and runs once.
+set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0)

@@ -1,99 +1,143 @@
 // docs/commands.md lists these fields. Scripts rely on them: add, but never rename or remove.
-#include <nlohmann/json.hpp>
+#include <rapidjson/prettywriter.h>
+#include <rapidjson/stringbuffer.h>
 
+#include <chrono>
+#include <optional>
+#include <type_traits>
+#include <vector>
+
+#include "shim/log/json.hpp"
 #include "tools/cugate/commands/status.hpp"
 #include "tools/cugate/live/snapshot.hpp"
 
 namespace cugate::command {
 namespace {
 
-using Json = nlohmann::ordered_json;
+// Indented, and in ASCII alone. A type that it does not know is an object, whose fields describe() writes.
+class StatusWriter {
+ public:
+  StatusWriter() { writer_.SetIndent(' ', 2); }
 
-template <class T>
-Json or_null(const std::optional<T>& value) {
-  return value ? Json(*value) : Json();
-}
+  std::string text() const { return output_.GetString(); }
 
-Json memory_kinds(const live::Process& process) {
-  Json kinds;
-  for (std::size_t i = 0; i < process.memory_kinds.size(); ++i) {
-    kinds[std::string(board::memory_kind_names[i])] = process.memory_kinds[i];
+  template <class T>
+  void field(std::string_view key, const T& value) {
+    log::write_text(writer_, key);
+    write(value);
   }
-  return kinds;
+
+  template <class T>
+  void write(const T& value) {
+    if constexpr (std::is_same_v<T, bool>) {
+      writer_.Bool(value);
+    } else if constexpr (std::is_floating_point_v<T>) {
+      writer_.Double(value);
+    } else if constexpr (std::is_integral_v<T>) {
+      std::is_signed_v<T> ? writer_.Int64(value) : writer_.Uint64(value);
+    } else if constexpr (std::is_convertible_v<T, std::string_view>) {
+      log::write_text(writer_, value);
+    } else {
+      writer_.StartObject();
+      describe(*this, value);
+      writer_.EndObject();
+    }
+  }
+  void write(std::chrono::microseconds time) { write(time.count()); }
+  template <class T>
+  void write(const std::optional<T>& value) {
+    value ? write(*value) : static_cast<void>(writer_.Null());
+  }
+  template <class T>
+  void write(const std::vector<T>& items) {
+    writer_.StartArray();
+    for (const T& item : items) write(item);
+    writer_.EndArray();
+  }
+
+ private:
+  rapidjson::StringBuffer output_;
+  rapidjson::PrettyWriter<rapidjson::StringBuffer, rapidjson::UTF8<>, rapidjson::ASCII<>> writer_{output_};
+};
+
+struct MemoryKinds {
+  const live::Process& process;
+};
+
+void describe(StatusWriter& json, const MemoryKinds& kinds) {
+  for (std::size_t i = 0; i < board::memory_kind_names.size(); ++i) {
+    json.field(board::memory_kind_names[i], kinds.process.memory_kinds[i]);
+  }
 }
 
-Json describe(const live::Process& process) {
-  return {{"pid", process.pid},
-          {"local_pid", or_null(process.local_pid)},
-          {"slot", process.slot},
-          {"name", process.name},
-          {"user", process.user},
-          {"label", process.label},
-          {"profile", process.profile},
-          {"group", process.group},
-          {"priority", process.priority},
-          {"weight", process.weight},
-          {"min_share", process.min_share},
-          {"max_share", process.max_share},
-          {"time_slice_us", process.time_slice ? Json(process.time_slice->count()) : Json()},
-          {"state", name_of(process.state)},
-          {"behind_slot", or_null(process.behind)},
-          {"launches", process.launches},
-          {"age_us", process.age.count()},
-          {"gpu_us", process.gpu_time.count()},
-          {"running_us", process.running.count()},
-          {"busy_us", process.busy.count()},
-          {"paused_us", process.paused.count()},
-          {"idle_us", process.idle.count()},
-          {"memory", process.memory},
-          {"memory_peak", process.memory_peak},
-          {"memory_limit", process.memory_limit},
-          {"memory_reserve", process.memory_reserve},
-          {"memory_kinds", memory_kinds(process)},
-          {"spilled", process.spilled},
-          {"spillable", process.spillable},
-          {"immovable", process.immovable}};
+void describe(StatusWriter& json, const live::Process& process) {
+  json.field("pid", process.pid);
+  json.field("local_pid", process.local_pid);
+  json.field("slot", process.slot);
+  json.field("name", process.name);
+  json.field("user", process.user);
+  json.field("label", process.label);
+  json.field("profile", process.profile);
+  json.field("group", process.group);
+  json.field("priority", process.priority);
+  json.field("weight", process.weight);
+  json.field("min_share", process.min_share);
+  json.field("max_share", process.max_share);
+  json.field("time_slice_us", process.time_slice);
+  json.field("state", name_of(process.state));
+  json.field("behind_slot", process.behind);
+  json.field("launches", process.launches);
+  json.field("age_us", process.age);
+  json.field("gpu_us", process.gpu_time);
+  json.field("running_us", process.running);
+  json.field("busy_us", process.busy);
+  json.field("paused_us", process.paused);
+  json.field("idle_us", process.idle);
+  json.field("memory", process.memory);
+  json.field("memory_peak", process.memory_peak);
+  json.field("memory_limit", process.memory_limit);
+  json.field("memory_reserve", process.memory_reserve);
+  json.field("memory_kinds", MemoryKinds{process});
+  json.field("spilled", process.spilled);
+  json.field("spillable", process.spillable);
+  json.field("immovable", process.immovable);
 }
 
-Json describe(const live::Stranger& stranger) {
-  return {
-      {"pid", or_null(stranger.pid)}, {"name", stranger.name}, {"user", stranger.user}, {"memory", stranger.memory}};
+void describe(StatusWriter& json, const live::Stranger& stranger) {
+  json.field("pid", stranger.pid);
+  json.field("name", stranger.name);
+  json.field("user", stranger.user);
+  json.field("memory", stranger.memory);
 }
 
-Json describe(const live::Gpu& gpu);
-
-template <class T>
-Json list(const std::vector<T>& items) {
-  Json array = Json::array();
-  for (const T& item : items) array.push_back(describe(item));
-  return array;
+void describe(StatusWriter& json, const live::Gpu& gpu) {
+  json.field("uuid", gpu.uuid);
+  json.field("index", gpu.index);
+  json.field("name", gpu.name);
+  json.field("board", gpu.board ? std::optional(gpu.board->path().string()) : std::nullopt);
+  gpu.permits ? json.field("permits", *gpu.permits) : json.field("permits", "auto");
+  json.field("preempt", gpu.preempt);
+  json.field("time_slices", gpu.time_slices);
+  json.field("time_slices_seen", gpu.time_slices_seen);
+  json.field("quantum_us", gpu.quantum);
+  json.field("max_wait_us", gpu.max_wait);
+  json.field("memory_used", gpu.used);
+  json.field("memory_capacity", gpu.capacity);
+  json.field("memory_threshold", gpu.threshold);
+  json.field("memory_target", gpu.target);
+  json.field("memory_unmanaged", gpu.unmanaged_memory());
+  json.field("processes", gpu.processes);
+  json.field("unmanaged", gpu.strangers);
 }
 
-Json describe(const live::Gpu& gpu) {
-  return {{"uuid", gpu.uuid},
-          {"index", or_null(gpu.index)},
-          {"name", gpu.name},
-          {"board", gpu.board ? Json(gpu.board->path().string()) : Json()},
-          {"permits", gpu.permits ? Json(*gpu.permits) : Json("auto")},
-          {"preempt", gpu.preempt},
-          {"time_slices", gpu.time_slices},
-          {"time_slices_seen", gpu.time_slices_seen},
-          {"quantum_us", gpu.quantum.count()},
-          {"max_wait_us", gpu.max_wait.count()},
-          {"memory_used", gpu.used},
-          {"memory_capacity", gpu.capacity},
-          {"memory_threshold", gpu.threshold},
-          {"memory_target", gpu.target},
-          {"memory_unmanaged", gpu.unmanaged_memory()},
-          {"processes", list(gpu.processes)},
-          {"unmanaged", list(gpu.strangers)}};
-}
+void describe(StatusWriter& json, const live::Snapshot& snapshot) { json.field("gpus", snapshot.gpus); }
 
 }  // namespace
 
 std::string status_json(const live::Snapshot& snapshot) {
-  const Json status = {{"gpus", list(snapshot.gpus)}};
-  return status.dump(2, ' ', true, Json::error_handler_t::replace) + '\n';
+  StatusWriter json;
+  json.write(snapshot);
+  return json.text() + '\n';
 }
 
 }  // namespace cugate::command

@@ -12,6 +12,7 @@
 #include <thread>
 #include <vector>
 
+#include "shim/base/file.hpp"
 #include "shim/driver/cuda.hpp"
 #include "shim/driver/cupti.hpp"
 #include "tools/cugate/doctor/telling.hpp"
@@ -116,11 +117,10 @@ std::string run_kernels() {
 
 // What the gate does: a stream must stand at a word of a shared file, and go on when the host stores to it.
 std::string hold_a_stream(const std::string& file) {
-  const int descriptor = open(file.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-  void* page = posix_fallocate(descriptor, 0, page_size) != 0
+  const base::File shared(file, O_RDWR | O_CREAT, 0600);
+  void* page = !shared.allocate(page_size)
                    ? MAP_FAILED
-                   : mmap(nullptr, page_size, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
-  close(descriptor);
+                   : mmap(nullptr, page_size, PROT_READ | PROT_WRITE, MAP_SHARED, shared.descriptor(), 0);
   if (page == MAP_FAILED) throw std::runtime_error("cannot map " + file);
   CUdeviceptr address = 0;
   CUstream stream = nullptr;

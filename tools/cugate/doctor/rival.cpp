@@ -41,13 +41,12 @@ Rival::Rival() {
     throw std::system_error(errno, std::generic_category(), "cannot start a second process");
   }
   const bool is_child = child_ == 0;
-  socket_ = ends[is_child ? 1 : 0];
+  socket_ = base::File(ends[is_child ? 1 : 0]);
   close(ends[is_child ? 0 : 1]);
-  if (is_child) serve(socket_);
+  if (is_child) serve(socket_.descriptor());
 }
 
 Rival::~Rival() {
-  close(socket_);
   kill(child_, SIGKILL);
   waitpid(child_, nullptr, 0);
 }
@@ -77,12 +76,12 @@ void Rival::serve(int socket) noexcept {
 
 driver::ProbeResult Rival::ask(const Request& request) {
   RivalsAnswer answer;
-  pollfd readable{socket_, POLLIN, 0};
-  if (send_message(socket_, request) && TEMP_FAILURE_RETRY(poll(&readable, 1, answer_limit_ms)) <= 0) {
+  pollfd readable{socket_.descriptor(), POLLIN, 0};
+  if (send_message(socket_.descriptor(), request) && TEMP_FAILURE_RETRY(poll(&readable, 1, answer_limit_ms)) <= 0) {
     kill(child_, SIGKILL);  // or its late answer would be taken for the next one
     throw std::runtime_error("the second process did not answer in " + std::to_string(answer_limit_ms / 1000) + " s");
   }
-  if (!receive_message(socket_, answer)) throw std::runtime_error("the second process ended");
+  if (!receive_message(socket_.descriptor(), answer)) throw std::runtime_error("the second process ended");
   if (answer.error[0] != '\0') throw std::runtime_error(std::string("in the second process, ") + answer.error.data());
   return answer.result;
 }

@@ -7,6 +7,7 @@
 
 #include <chrono>
 
+#include "shim/base/file.hpp"
 #include "tools/cugate/doctor/probe_context.hpp"
 
 namespace cugate::doctor {
@@ -36,7 +37,7 @@ class Rival {
   driver::ProbeResult ask(const Request& request);
 
   pid_t child_ = 0;
-  int socket_ = -1;
+  base::File socket_;
 };
 
 }  // namespace cugate::doctor

@@ -5,6 +5,8 @@
 
 #include <system_error>
 
+#include "shim/base/file.hpp"
+
 namespace cugate::records {
 namespace {
 
@@ -59,11 +61,9 @@ bool Lines::fill(std::size_t chunk) {
   start_ = 0;
   const std::size_t held = buffer_.size();
   buffer_.resize(held + chunk);
-  const int descriptor = open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  const ssize_t count =
-      descriptor < 0 ? -1 : pread(descriptor, &buffer_[held], chunk, static_cast<off_t>(offset_ + held));
+  const base::File file(path_, O_RDONLY | O_NONBLOCK);
+  const ssize_t count = file ? pread(file.descriptor(), &buffer_[held], chunk, static_cast<off_t>(offset_ + held)) : -1;
   const int error = errno;
-  if (descriptor >= 0) close(descriptor);
   buffer_.resize(held + static_cast<std::size_t>(std::max<ssize_t>(count, 0)));
   // Rotation removes files at any moment.
   if (count < 0 && error != ENOENT) {

@@ -18,7 +18,6 @@ class TraceEvents {
   struct Json {
     std::string_view text;
   };
-  // The key needs no escaping.
   using Member = std::pair<std::string_view, std::variant<std::int64_t, std::string_view, Json>>;
   using Members = std::initializer_list<Member>;
 
@@ -30,11 +29,6 @@ class TraceEvents {
   bool finish();
 
  private:
-  void append(Members members);
-  void append(std::int64_t number);
-  void append(std::string_view text);
-  void append(Json json) { buffer_ += json.text; }
-
   Output& output_;
   std::string buffer_;
   bool begun_ = false;

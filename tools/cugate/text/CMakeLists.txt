@@ -1,1 +1,1 @@
-cugate_folder(text)
+cugate_folder(text cugate_base)

@@ -1,20 +1,19 @@
 #include "tools/cugate/text/figures.hpp"
 
+#include <fmt/format.h>
+
+#include <algorithm>
 #include <array>
-#include <charconv>
 #include <cmath>
 #include <ctime>
+
+#include "shim/base/bytes.hpp"
 
 namespace cugate::text {
 namespace {
 
-std::string fixed(double value, int decimals) {
-  std::array<char, 64> digits{};
-  return {digits.data(), std::to_chars(digits.begin(), digits.end(), value, std::chars_format::fixed, decimals).ptr};
-}
-
 std::string short_number(double value) {
-  std::string digits = fixed(value, value < 99.95 ? 1 : 0);
+  std::string digits = fmt::format("{:.{}f}", value, value < 99.95 ? 1 : 0);
   if (digits.ends_with(".0")) digits.resize(digits.size() - 2);
   return digits;
 }
@@ -29,14 +28,7 @@ std::string local(std::chrono::sys_time<std::chrono::microseconds> time, const c
 
 }  // namespace
 
-std::string size(std::uint64_t bytes) {
-  if (bytes < 1024) return std::to_string(bytes) + " B";
-  static constexpr std::array units{" KiB", " MiB", " GiB", " TiB", " PiB", " EiB"};
-  std::size_t unit = 0;
-  double value = static_cast<double>(bytes) / 1024;
-  for (; value >= 1023.5; value /= 1024) ++unit;
-  return fixed(value, unit < 2 || value >= 99.95 ? 0 : 1) + units.at(unit);
-}
+std::string size(std::uint64_t bytes) { return base::to_text({bytes}); }
 
 std::string short_size(std::uint64_t bytes) {
   std::string text = size(bytes);
@@ -47,18 +39,18 @@ std::string short_size(std::uint64_t bytes) {
 std::string duration(std::chrono::microseconds duration) {
   const std::int64_t us = std::max<std::int64_t>(duration.count(), 0);
   if (us == 0) return "0 s";
-  if (us < 1000) return std::to_string(us) + " us";
+  if (us < 1000) return fmt::format("{} us", us);
   if (us < 999'500) return short_number(static_cast<double>(us) / 1e3) + " ms";
   if (us < 99'950'000) return short_number(static_cast<double>(us) / 1e6) + " s";
   const std::int64_t seconds = (us / 500'000 + 1) / 2, minutes = seconds / 60, hours = minutes / 60;
-  if (hours == 0) return std::to_string(minutes) + "m " + std::to_string(seconds % 60) + 's';
-  if (hours < 24) return std::to_string(hours) + "h " + std::to_string(minutes % 60) + 'm';
-  return std::to_string(hours / 24) + "d " + std::to_string(hours % 24) + 'h';
+  if (hours == 0) return fmt::format("{}m {}s", minutes, seconds % 60);
+  if (hours < 24) return fmt::format("{}h {}m", hours, minutes % 60);
+  return fmt::format("{}d {}h", hours / 24, hours % 24);
 }
 
 std::string percent(double fraction) {
   if (!(fraction > 0)) return "0%";
-  return fraction < 0.005 ? "<1%" : fixed(fraction * 100, 0) + '%';
+  return fraction < 0.005 ? "<1%" : fmt::format("{:.0f}%", fraction * 100);
 }
 
 std::string count(std::int64_t number) {

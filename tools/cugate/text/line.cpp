@@ -5,6 +5,8 @@
 #include <cstdlib>
 #include <cwchar>
 
+#include "shim/base/escape.hpp"
+
 namespace cugate::text {
 namespace {
 
@@ -43,13 +45,11 @@ void each_character(std::string_view text, Visit visit) {
 
 std::string safe(std::string_view text) {
   if (std::all_of(text.begin(), text.end(), is_plain)) return std::string(text);
-  constexpr std::string_view hex = "0123456789abcdef";
   std::string result;
+  const auto put = [&](std::string_view piece) { result += piece; };
   each_character(text, [&](std::string_view bytes, int width) {
-    for (const char c : bytes) {
-      const auto byte = static_cast<unsigned char>(c);
-      result += width < 0 ? std::string{'\\', 'x', hex[byte / 16], hex[byte % 16]} : std::string{c};
-    }
+    if (width >= 0) return put(bytes);
+    for (const char byte : bytes) base::escape_byte(byte, "\\x", put);
   });
   return result;
 }

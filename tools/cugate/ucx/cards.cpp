@@ -11,6 +11,7 @@
 #include <ctime>
 #include <sstream>
 
+#include "shim/base/file.hpp"
 #include "shim/driver/nvml.hpp"
 
 namespace cugate::ucx {
@@ -19,17 +20,10 @@ namespace {
 constexpr std::time_t kept_seconds = 600;
 constexpr std::string_view last_line = "end\n";
 
-// Also closes the descriptor.
-std::string read_all(int descriptor) {
+std::string read_all(const base::File& file) {
   std::string text;
-  std::array<char, 4096> buffer{};
-  for (ssize_t got = 0; (got = read(descriptor, buffer.data(), buffer.size())) > 0;) text.append(buffer.data(), got);
-  close(descriptor);
+  file.read(text, text.max_size());
   return text;
-}
-
-bool write_all(int descriptor, const std::string& text) {
-  return write(descriptor, text.data(), text.size()) == static_cast<ssize_t>(text.size());
 }
 
 std::string describe_cards() {
@@ -47,13 +41,15 @@ std::string describe_cards() {
 std::string ask_nvml() {
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) return "";
+  const base::File reader(ends[0]);
+  base::File writer(ends[1]);
   const pid_t child = fork();
   if (child == 0) {
     setenv("CUGATE_DISABLE", "1", 1);  // under a preload, NVML would show a GPU the size of memory_limit
-    _exit(write_all(ends[1], describe_cards()) ? 0 : 1);
+    _exit(writer.write(describe_cards()) ? 0 : 1);
   }
-  close(ends[1]);
-  std::string text = read_all(ends[0]);
+  writer = {};
+  std::string text = read_all(reader);
   if (child > 0) waitpid(child, nullptr, 0);
   return text;
 }
@@ -63,7 +59,7 @@ std::string situation(const config::Sources& sources) {
   std::error_code ignored;
   std::string facts = std::filesystem::read_symlink("/proc/self/ns/mnt", ignored);
   for (const char* file : {"/proc/sys/kernel/random/boot_id", "/proc/self/cgroup"}) {
-    facts += read_all(open(file, O_RDONLY | O_CLOEXEC));
+    facts += read_all({file, O_RDONLY});
   }
   for (const auto& [name, value] : sources.environment) {
     if (name == "LD_LIBRARY_PATH" || name.starts_with("CUGATE_SIM_")) facts.append(name).append(value) += '\n';
@@ -73,15 +69,10 @@ std::string situation(const config::Sources& sources) {
 
 // Anyone can put a file in /dev/shm, so only this user's own is believed.
 std::string recall(const std::string& path) {
-  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
-  if (descriptor < 0) return "";
-  struct stat info {};
-  if (fstat(descriptor, &info) == 0 && S_ISREG(info.st_mode) && info.st_uid == geteuid() &&
-      std::abs(std::time(nullptr) - info.st_mtime) < kept_seconds) {
-    return read_all(descriptor);
-  }
-  close(descriptor);
-  return "";
+  const base::File file(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
+  const struct stat info = file.status();
+  const bool fresh = std::abs(std::time(nullptr) - info.st_mtime) < kept_seconds;
+  return S_ISREG(info.st_mode) && info.st_uid == geteuid() && fresh ? read_all(file) : "";
 }
 
 // A failure costs only time.
@@ -89,10 +80,8 @@ void keep(const std::string& path, const std::string& text) {
   // Writing past this limit would end the command with SIGXFSZ.
   if (rlimit limit{}; getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < text.size()) return;
   std::string draft = path + ".XXXXXX";
-  const int descriptor = mkostemp(draft.data(), O_CLOEXEC);
-  if (descriptor < 0) return;
-  if (!write_all(descriptor, text) || rename(draft.c_str(), path.c_str()) != 0) unlink(draft.c_str());
-  close(descriptor);
+  const base::File file(mkostemp(draft.data(), O_CLOEXEC));
+  if (file && (!file.write(text) || rename(draft.c_str(), path.c_str()) != 0)) unlink(draft.c_str());
 }
 
 std::vector<Card> parse(const std::string& text) {
