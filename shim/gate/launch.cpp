@@ -33,7 +33,7 @@ void Launch::enter_with_care() noexcept {
   if (!pause_needs.any()) return enter();
 
   // One kernel with one grid can stand for many shapes of problem. What came before it tells them apart.
-  const std::uint64_t key = mix(work_.key, std::exchange(tracker_.pace.previous_key, work_.key) >> 1);
+  const std::uint64_t key = mix(key_, std::exchange(tracker_.pace.previous_key, key_) >> 1);
   const KernelTimes::Estimate estimate = gate.times_.find(key);
   // An unknown kernel gets a point of its own.
   const GpuTime expected = estimate.samples != 0 ? estimate.time : Spacing::turn_stretch;
@@ -46,7 +46,7 @@ void Launch::enter_with_care() noexcept {
   if (can_pause) {
     Spacing& spacing = tracker_.pace.spacing;
     insert(spacing.before(expected, pause_needs,
-                          work_.kind == Work::Kind::overlapping_kernel && !spacing.is_overdue(pause_needs)));
+                          kind_ == launch::Kind::overlapping_kernel && !spacing.is_overdue(pause_needs)));
   }
   account(key, estimate);
 }
@@ -83,11 +83,11 @@ void Launch::account(std::uint64_t key, KernelTimes::Estimate estimate) noexcept
   pace.typical += (own - pace.typical) / 8;
   tracker_.expected_ns.raise(own.count());
   pace.untimed += own;
-  if (estimate.time > longest_finish && work_.kind != Work::Kind::pausable_graph)
+  if (estimate.time > longest_finish && kind_ != launch::Kind::pausable_graph)
     tracker_.gate.arbiter_.own_slot().mine().demand.long_kernel_at = base::now();
   // A timed event would part an overlapping kernel from its predecessor, so that is timed only until it is known.
   const bool due = tracker_.launches.get() % timing_period == 0 || pace.untimed >= timing_stretch;
-  if (estimate.samples >= KernelTimes::settled && (!due || work_.kind == Work::Kind::overlapping_kernel)) return;
+  if (estimate.samples >= KernelTimes::settled && (!due || kind_ == launch::Kind::overlapping_kernel)) return;
   pace.untimed = {};
   const board::Stamp decision = tracker_.gate.arbiter_.own_slot().header().decision.load();
   timed_ = tracker_.stopwatch.start(tracker_.stream.load(), tracker_.context.load(),

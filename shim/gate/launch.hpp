@@ -4,16 +4,9 @@
 
 #include "shim/driver/cuda.hpp"
 #include "shim/gate/gate.hpp"
+#include "shim/launch/description.hpp"
 
 namespace cugate::gate {
-
-struct Work {
-  enum class Kind { kernel, overlapping_kernel, whole_graph, pausable_graph };
-  Kind kind;
-  std::uint64_t key;  // equal for launches that should take about as long
-
-  bool is_graph() const { return kind == Kind::whole_graph || kind == Kind::pausable_graph; }
-};
 
 // Lives around the driver's launch call, on the tracker's thread.
 class Launch {
@@ -23,11 +16,12 @@ class Launch {
     return !tracker.gate.pause_needs().any() && !tracker.gate.thread_cap_.is_set();
   }
 
-  Launch(StreamTracker& tracker, Work work) noexcept : tracker_(tracker), work_(work) {
+  Launch(StreamTracker& tracker, const launch::Description& what) noexcept
+      : tracker_(tracker), kind_(what.kind), key_(what.key()) {
     is_plain(tracker) ? enter() : enter_with_care();
   }
   // Of a kernel, where is_plain().
-  explicit Launch(StreamTracker& tracker) noexcept : tracker_(tracker), work_{Work::Kind::kernel, 0} { enter(); }
+  explicit Launch(StreamTracker& tracker) noexcept : tracker_(tracker) { enter(); }
   Launch(const Launch&) = delete;
 
   [[gnu::always_inline]] ~Launch() {
@@ -48,8 +42,8 @@ class Launch {
   CUresult result(CUresult result) noexcept {
     if (result != CUDA_SUCCESS) return result;
     tracker_.launches.raise();
-    if (work_.is_graph()) tracker_.graph_launches.raise();
-    if (work_.kind == Work::Kind::pausable_graph) tracker_.graph_pause_points.raise();
+    if (launch::is_graph(kind_)) tracker_.graph_launches.raise();
+    if (kind_ == launch::Kind::pausable_graph) tracker_.graph_pause_points.raise();
     // Only a stream that takes the launch has refused the pause point as such.
     if (refusal_ != CUDA_SUCCESS) give_up_pause_points();
     return result;
@@ -69,7 +63,8 @@ class Launch {
   void give_up_pause_points() noexcept;
 
   StreamTracker& tracker_;
-  const Work work_;
+  const launch::Kind kind_ = launch::Kind::kernel;
+  const std::uint64_t key_ = 0;
   bool capped_ = false;
   bool marked_ = false;
   bool timed_ = false;

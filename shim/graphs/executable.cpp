@@ -23,10 +23,6 @@ constexpr std::size_t least_free_memory = 512 << 20;
 
 }  // namespace
 
-gate::Work whole_work(CUgraphExec exec) {
-  return {gate::Work::Kind::whole_graph, gate::mix(1, reinterpret_cast<std::uintptr_t>(exec))};
-}
-
 Executable::Executable(CUgraphExec exec, CUgraph graph, cuuint64_t flags, CUcontext context, gate::Gate& gate,
                        log::Log& log)
     : exec_(exec), context_(context), gate_(gate), log_(log) {
@@ -85,9 +81,8 @@ CUresult Executable::launch(gate::StreamTracker& tracker, const std::function<CU
 
 CUresult Executable::launch_in_order(gate::StreamTracker& tracker, const Twin* twin,
                                      const std::function<CUresult(CUgraphExec)>& call) {
-  gate::Work work = whole_work(exec_);
-  if (twin != nullptr && twin->recipe().pausable) work.kind = gate::Work::Kind::pausable_graph;
-  gate::Launch launch(tracker, work);
+  const bool pausable = twin != nullptr && twin->recipe().pausable;
+  gate::Launch launch(tracker, {pausable ? launch::Kind::pausable_graph : launch::Kind::whole_graph, exec_});
   // The driver runs the launches of one executable in order, whatever their streams. Twins must keep that promise.
   const unsigned serial = twin != nullptr ? twin->recipe().serial : 0;
   if (last_ && last_ != serial) cuda().cuStreamWaitEvent(tracker.stream.load(), launched_.get(), 0);

@@ -18,9 +18,6 @@
 
 namespace cugate::graphs {
 
-// A launch of an executable that has no pause points inside.
-gate::Work whole_work(CUgraphExec exec);
-
 class Executable {
  public:
   // Throws if the graph must stay whole. The context is current.

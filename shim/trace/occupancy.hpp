@@ -6,9 +6,12 @@
 #include <optional>
 
 #include "shim/driver/declarations.hpp"
-#include "shim/trace/shape.hpp"
+#include "shim/launch/description.hpp"
 
 namespace cugate::trace {
+
+using launch::Extent;
+using launch::Shape;
 
 struct Occupancy {
   int blocks;              // that one multiprocessor holds at once

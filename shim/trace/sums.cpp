@@ -26,7 +26,7 @@ std::vector<log::Fields> shape_list(const std::map<Shape, Total>& shapes, const 
     if (list.size() == Sums::written_shapes) break;
     const auto& [shape, total] = *entry;
     log::Fields& fields = list.emplace_back();
-    fields.text("grid", to_text(shape.grid)).text("block", to_text(shape.block));
+    fields.text("grid", launch::to_text(shape.grid)).text("block", launch::to_text(shape.block));
     fields.number("registers", shape.registers).number("shared", shape.static_shared + shape.dynamic_shared);
     add_total(fields, total);
     if (const std::optional<Occupancy> found = occupancy(device, shape)) {

@@ -60,10 +60,11 @@ void Tracer::start_recorder() {
   }
 }
 
-void Tracer::count_failure(CUresult result, CUfunction function, const Shape& shape) {
+void Tracer::count_failure(CUresult result, const launch::Description& kernel) {
+  const auto function = static_cast<CUfunction>(kernel.handle);
   const bool has_name = function != nullptr && result != CUDA_ERROR_INVALID_HANDLE;
   Failure failure{has_name ? contexts::kernel_name(function).substr(0, Sums::written_name_bytes) : "",
-                  driver::error_name(result), shape};
+                  driver::error_name(result), kernel.shape};
   const std::lock_guard lock(mutex_);
   if (failures_.size() >= most_failures && !failures_.contains(failure)) {
     failure = {std::string(Sums::others), failure.error};
@@ -116,7 +117,7 @@ void Tracer::write() {
   for (const auto& [failure, count] : failures) {
     log::Fields fields;
     fields.time("interval_us", interval).text("kernel", failure.kernel).text("error", failure.error);
-    fields.text("grid", to_text(failure.shape.grid)).text("block", to_text(failure.shape.block));
+    fields.text("grid", launch::to_text(failure.shape.grid)).text("block", launch::to_text(failure.shape.block));
     log_.write("failed_launch", fields.number("shared", failure.shape.dynamic_shared).number("count", count),
                log::Level::warning);
   }

@@ -13,8 +13,8 @@
 
 #include "shim/base/futex.hpp"
 #include "shim/driver/declarations.hpp"
+#include "shim/launch/description.hpp"
 #include "shim/log/log.hpp"
-#include "shim/trace/shape.hpp"
 
 namespace cugate::trace {
 
@@ -35,8 +35,8 @@ class Tracer {
   void give_way(const char* call) noexcept;
 
   // Returns `result`.
-  CUresult launched(CUresult result, CUfunction function, const Shape& shape) {
-    if (result != CUDA_SUCCESS && started_.load()) count_failure(result, function, shape);
+  CUresult launched(CUresult result, const launch::Description& kernel) {
+    if (result != CUDA_SUCCESS && started_.load()) count_failure(result, kernel);
     return result;
   }
 
@@ -48,13 +48,13 @@ class Tracer {
   struct Failure {
     std::string kernel;
     std::string error;
-    Shape shape;
+    launch::Shape shape;
     auto operator<=>(const Failure&) const = default;  // NOLINT(modernize-use-nullptr): clang-tidy 14 misreads it
   };
 
   static void at_exit() noexcept;
   void start_recorder();
-  void count_failure(CUresult result, CUfunction function, const Shape& shape);
+  void count_failure(CUresult result, const launch::Description& kernel);
   void run();
   void write();
   void finish();

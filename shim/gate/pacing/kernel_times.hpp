@@ -6,14 +6,11 @@
 #include <cstdint>
 
 #include "shim/gate/pacing/spacing.hpp"
+#include "shim/launch/description.hpp"
 
 namespace cugate::gate {
 
-// Mixes `value` into a key.
-constexpr std::uint64_t mix(std::uint64_t key, std::uint64_t value) {
-  const std::uint64_t product = (key ^ value) * 0x9E3779B97F4A7C15;
-  return product ^ product >> 29;
-}
+using launch::mix;
 
 class KernelTimes {
  public:

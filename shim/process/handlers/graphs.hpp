@@ -13,7 +13,7 @@ template <contexts::Flavour F>
 constexpr auto launch_graph = [](Process& process, auto& real, CUgraphExec exec, CUstream stream) {
   gate::StreamTracker* tracker = tracker_to_gate(process, explicit_stream(stream, F));
   const auto executable = tracker != nullptr ? process.graphs().find(exec) : nullptr;
-  if (!executable) return gated(tracker, graphs::whole_work(exec), [&] { return real(exec, stream); });
+  if (!executable) return gated(tracker, {launch::Kind::whole_graph, exec}, [&] { return real(exec, stream); });
   return executable->launch(*tracker, [&](CUgraphExec chosen) { return real(chosen, stream); });
 };
 

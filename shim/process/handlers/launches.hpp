@@ -5,11 +5,10 @@
 
 #include "shim/contexts/flavour.hpp"
 #include "shim/gate/launch.hpp"
+#include "shim/launch/description.hpp"
 #include "shim/process/process.hpp"
 
 namespace cugate::process::handlers {
-
-using gate::Work;
 
 // Null for a launch that needs no permit: it is being captured, or must fail.
 inline gate::StreamTracker* tracker_to_gate(Process& process, CUstream stream) {
@@ -17,15 +16,15 @@ inline gate::StreamTracker* tracker_to_gate(Process& process, CUstream stream) {
 }
 
 template <class Call>
-[[gnu::flatten]] CUresult gated(gate::StreamTracker* tracker, Work work, Call call) {
+[[gnu::flatten]] CUresult gated(gate::StreamTracker* tracker, const launch::Description& what, Call call) {
   if (tracker == nullptr) return call();
-  gate::Launch launch(*tracker, work);
+  gate::Launch launch(*tracker, what);
   return launch.result(call());
 }
 
-inline Work kernel_work(CUfunction function, std::uint64_t x = 0, std::uint64_t y = 0, std::uint64_t z = 0) {
-  return {Work::Kind::kernel,
-          gate::mix(gate::mix(0, reinterpret_cast<std::uintptr_t>(function)), x << 32 | y << 16 | z)};
+// For the calls that tell the grid at most.
+inline launch::Description describe_kernel(CUfunction function, unsigned x = 0, unsigned y = 0, unsigned z = 0) {
+  return {launch::Kind::kernel, function, {{x, y, z}}};
 }
 
 template <contexts::Flavour F>
@@ -33,13 +32,17 @@ constexpr auto launch_kernel_ex = [](Process& process, auto& real, const CUlaunc
                                      void** parameters, void** extra) {
   if (config == nullptr || (config->numAttrs != 0 && config->attrs == nullptr))
     return real(config, function, parameters, extra);
-  Work work = kernel_work(function, config->gridDimX, config->gridDimY, config->gridDimZ);
+  launch::Description what{launch::Kind::kernel,
+                           function,
+                           {{config->gridDimX, config->gridDimY, config->gridDimZ},
+                            {config->blockDimX, config->blockDimY, config->blockDimZ},
+                            config->sharedMemBytes}};
   std::optional<int> requested;
   for (const CUlaunchAttribute& attribute : std::span(config->attrs, config->numAttrs)) {
     if (attribute.id == CU_LAUNCH_ATTRIBUTE_PRIORITY) requested = attribute.value.priority;
     if (attribute.id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION &&
         attribute.value.programmaticStreamSerializationAllowed != 0) {
-      work.kind = Work::Kind::overlapping_kernel;
+      what.kind = launch::Kind::overlapping_kernel;
     }
   }
   gate::StreamTracker* tracker = tracker_to_gate(process, explicit_stream(config->hStream, F));
@@ -47,11 +50,7 @@ constexpr auto launch_kernel_ex = [](Process& process, auto& real, const CUlaunc
   const auto priority =
       requested || priorities.has_kernel_rules() ? priorities.for_kernel(function, requested) : requested;
   const auto launch = [&](const CUlaunchConfig* as) {
-    return process.tracer().launched(gated(tracker, work, [&] { return real(as, function, parameters, extra); }),
-                                     function,
-                                     {{as->gridDimX, as->gridDimY, as->gridDimZ},
-                                      {as->blockDimX, as->blockDimY, as->blockDimZ},
-                                      as->sharedMemBytes});
+    return process.tracer().launched(gated(tracker, what, [&] { return real(as, function, parameters, extra); }), what);
   };
   if (priority == requested) return launch(config);
   std::vector<CUlaunchAttribute> attributes;
@@ -69,7 +68,8 @@ template <contexts::Flavour F, class Call, class... Extra>
   gate::StreamTracker* tracker = tracker_to_gate(process, target);
   const bool has_rules = process.priorities().has_kernel_rules() && driver::cuda().cuLaunchKernelEx;
   const auto priority = has_rules ? process.priorities().for_kernel(function, std::nullopt) : std::nullopt;
-  const CUresult result = gated(tracker, kernel_work(function, gx, gy, gz), [&] {
+  const launch::Description what{launch::Kind::kernel, function, {{gx, gy, gz}, {bx, by, bz}, shared}};
+  const CUresult result = gated(tracker, what, [&] {
     if (!priority) return real(function, gx, gy, gz, bx, by, bz, shared, stream, parameters, extra...);
     std::array<CUlaunchAttribute, 2> attributes{
         {{.id = CU_LAUNCH_ATTRIBUTE_PRIORITY}, {.id = CU_LAUNCH_ATTRIBUTE_COOPERATIVE}}};
@@ -80,7 +80,7 @@ template <contexts::Flavour F, class Call, class... Extra>
     return real.answer.emplace(
         driver::cuda().cuLaunchKernelEx(&config, function, parameters, std::array<void**, 1>{extra...}[0]));
   });
-  return process.tracer().launched(result, function, {{gx, gy, gz}, {bx, by, bz}, shared});
+  return process.tracer().launched(result, what);
 }
 
 // The driver's own code pushes ours out of the instruction cache on every launch, so the usual case is kept short.
@@ -97,14 +97,14 @@ constexpr auto launch_kernel = [](Process& process, auto& real, CUfunction funct
 };
 
 constexpr auto launch_on_default_stream = [](Process& process, auto& real, CUfunction function, auto... grid) {
-  return gated(tracker_to_gate(process, CU_STREAM_LEGACY), kernel_work(function, grid...),
+  return gated(tracker_to_gate(process, CU_STREAM_LEGACY), describe_kernel(function, grid...),
                [&] { return real(function, grid...); });
 };
 
 constexpr auto launch_grid_async = [](Process& process, auto& real, CUfunction function, int width, int height,
                                       CUstream stream) {
   return gated(tracker_to_gate(process, explicit_stream(stream, contexts::legacy)),
-               kernel_work(function, width, height), [&] { return real(function, width, height, stream); });
+               describe_kernel(function, width, height), [&] { return real(function, width, height, stream); });
 };
 
 // Holds a permit on each device. Two jobs that take them in opposite orders are freed by the rule for several GPUs.
@@ -113,7 +113,7 @@ constexpr auto launch_on_devices = [](Process& process, auto& real, CUDA_LAUNCH_
   std::list<gate::Launch> launches;
   for (const CUDA_LAUNCH_PARAMS& part : std::span(list, list != nullptr ? count : 0)) {
     if (gate::StreamTracker* tracker = tracker_to_gate(process, explicit_stream(part.hStream, contexts::legacy))) {
-      launches.emplace_back(*tracker, kernel_work(part.function, part.gridDimX, part.gridDimY, part.gridDimZ));
+      launches.emplace_back(*tracker, describe_kernel(part.function, part.gridDimX, part.gridDimY, part.gridDimZ));
     }
   }
   const CUresult result = real(list, count, flags);

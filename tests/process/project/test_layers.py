@@ -11,7 +11,7 @@ from harness import ROOT
 LAYERS = [
     ["shim/arch", "shim/base"],
     ["config", "shim/board", "shim/log", "shim/driver", "shim/include"],
-    ["shim/contexts"],
+    ["shim/contexts", "shim/launch"],
     ["shim/gate", "shim/streams", "shim/trace", "shim/ledger"],
     ["shim/graphs", "shim/admission"],
     ["shim/evict", "shim/allocate"],
