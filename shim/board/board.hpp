@@ -1,4 +1,7 @@
-// One GPU's board, mapped. It keeps no descriptor, and opens its file on a file thread alone. Thread-safe.
+// One GPU's board: a file that every process on the GPU maps. Any thread may call it.
+//
+// A member lives for as long as the kernel holds its lock on the file. The mapping keeps that lock, so this holds no
+// descriptor, and a process that dies in any way gives up its slot. The file is opened on a file thread alone.
 #pragma once
 
 #include <sys/types.h>

@@ -1,4 +1,5 @@
-// Where the boards are. Processes share a GPU by sharing this directory.
+// Where the boards are. Processes share a GPU by sharing this directory. These keep no state, and any thread may call
+// them.
 #pragma once
 
 #include <filesystem>

@@ -45,12 +45,12 @@ bool OwnSlot::release_file() noexcept {
 }
 
 Member::Member(const std::filesystem::path& path, OwnSlot::Prepare prepare) : prepare_(std::move(prepare)) {
-  current_ = own_slots_.emplace_back(std::make_unique<OwnSlot>(path, prepare_)).get();
+  current_ = slots_.emplace_back(std::make_unique<OwnSlot>(path, prepare_)).get();
 }
 
 void Member::rejoin() {
   OwnSlot& old = own_slot();
-  current_ = own_slots_.emplace_back(std::make_unique<OwnSlot>(old.board().path(), prepare_)).get();
+  current_ = slots_.emplace_back(std::make_unique<OwnSlot>(old.board().path(), prepare_)).get();
   old.vacate();
   // By then the other threads have long finished what they began on the old slot.
   earlier_.push_back({&old, base::now(), base::now() + std::chrono::seconds(1)});
@@ -58,12 +58,12 @@ void Member::rejoin() {
 
 void Member::open_earlier_slots() const noexcept {
   for (auto next = earlier_.begin(); next != earlier_.end();) {
-    next->own_slot->mine().pause.level = PauseLevel::open;
+    next->slot->mine().pause.level = PauseLevel::open;
     const Time time = base::now();
     const bool due = time >= next->release_at;
     // An attempt reads the list of all mappings, so they grow rarer.
     if (due) next->release_at = time + std::min<Duration>(time - next->left_at, std::chrono::minutes(10));
-    next = due && next->own_slot->release_file() ? earlier_.erase(next) : next + 1;
+    next = due && next->slot->release_file() ? earlier_.erase(next) : next + 1;
   }
 }
 

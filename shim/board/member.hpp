@@ -1,4 +1,8 @@
 // This process's place on one GPU's board.
+//
+// An OwnSlot is one slot of one file. If that file is removed or replaced, the Member takes a slot on the new one. Old
+// slots are never destroyed, so a thread that still holds one writes to it harmlessly. Any thread may use either class,
+// but only the gate's watcher rejoins.
 #pragma once
 
 #include <functional>
@@ -12,8 +16,9 @@ namespace cugate::board {
 // One slot of one board file. It never moves, and its addresses stay valid while its Member lives.
 class OwnSlot {
  public:
-  // Fills in the slot before anyone can see it. `first` says that no living process is on the board.
-  using Prepare = std::function<void(OwnSlot& own_slot, bool first)>;
+  // Fills in the slot before anyone can see it. `first` says that no living process is on the board; two that
+  // join together may both be told so.
+  using Prepare = std::function<void(OwnSlot& slot, bool first)>;
 
   OwnSlot(const std::filesystem::path& path, const Prepare& prepare);
 
@@ -50,13 +55,13 @@ class Member {
  private:
   // A slot that has been left, and still maps its file.
   struct Earlier {
-    OwnSlot* own_slot;
+    OwnSlot* slot;
     Time left_at;
     Time release_at;  // the next attempt
   };
 
   OwnSlot::Prepare prepare_;
-  std::vector<std::unique_ptr<OwnSlot>> own_slots_;  // kept for good: other threads know a slot by its address
+  std::vector<std::unique_ptr<OwnSlot>> slots_;  // kept for good: other threads know a slot by its address
   mutable std::vector<Earlier> earlier_;
   std::atomic<OwnSlot*> current_{nullptr};
 };

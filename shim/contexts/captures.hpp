@@ -1,4 +1,7 @@
-// The stream captures that the program has open. Thread-safe.
+// The stream captures that the program has open. The hooks report to it, and any thread may ask.
+//
+// Work that cugate adds to a capturing stream would end up in the program's graph, and a synchronisation would
+// invalidate the capture. So any() may be true too early or too long, but is never false while a capture is open.
 #pragma once
 
 #include <atomic>

@@ -1,4 +1,5 @@
-// The log directory: what its files are called, and when they go.
+// The log directory: what its files are called, and when they are removed. Any thread may call these, and the last two
+// may wait for the disk.
 #pragma once
 
 #include <chrono>

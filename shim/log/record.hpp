@@ -1,4 +1,5 @@
-// One event, built field by field. docs/logs.md lists the events and their fields.
+// One event of the log, built field by field by the thread that reports it. docs/logs.md lists the events and their
+// fields.
 #pragma once
 
 #include <chrono>

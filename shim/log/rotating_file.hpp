@@ -1,5 +1,5 @@
-// One process's numbered parts on disk. Not thread-safe.
-// The files are their owner's alone. They are opened on a file thread, and no descriptor outlives a call.
+// One process's log on disk, as numbered parts of bounded size. Only a flush calls it, under the log's file lock.
+// A part holds whole lines alone, and only its owner can read it. No descriptor outlives a call.
 #pragma once
 
 #include <deque>

@@ -11,7 +11,7 @@ Gpu::Gpu(CUdevice ordinal, const Common& common, SharedSettings settings)
       device_(driver::describe_device(ordinal)),
       settings_(std::move(settings)),
       member_(board::board_path(common.board_dir, device_.uuid),
-              [this](board::OwnSlot& own_slot, bool first) { prepare(own_slot, first); }),
+              [this](board::OwnSlot& slot, bool first) { prepare(slot, first); }),
       gate_(device_, member_, common.contexts, common.channel_groups, common.log),
       memory_(device_, member_, gate_, common.memory, [this] { return this->settings(); }),
       sampler_(device_.uuid, member_, gate_, common.log) {}
@@ -21,17 +21,17 @@ SharedSettings Gpu::settings() const {
   return settings_;
 }
 
-void Gpu::prepare(board::OwnSlot& own_slot, bool first) {
+void Gpu::prepare(board::OwnSlot& slot, bool first) {
   const SharedSettings current = settings();
-  board::Header& header = own_slot.header();
+  board::Header& header = slot.header();
   if (first) {
     header.gpu_name.store(device_.name);
     header.memory.capacity = device_.capacity;
   }
-  offer_rules(own_slot, *current, {device_.capacity});
-  settle_rules(own_slot);
-  describe_process(own_slot.mine(), *current);
-  write_overrides(own_slot.mine().overrides, *current);
+  offer_rules(slot, *current, {device_.capacity});
+  settle_rules(slot);
+  describe_process(slot.mine(), *current);
+  write_overrides(slot.mine().overrides, *current);
 }
 
 void Gpu::describe_process(board::Tenancy& tenancy, const config::Settings& settings) const {

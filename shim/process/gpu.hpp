@@ -1,4 +1,5 @@
-// Everything that a process has for one GPU. Never destroyed once started.
+// Everything that a process has for one GPU: its slot on the board, its gate and its memory. Never destroyed once
+// started. Any thread may use those parts. The other calls are made under the Process's lock.
 #pragma once
 
 #include "shim/driver/cuda.hpp"
@@ -41,7 +42,7 @@ class Gpu {
 
  private:
   SharedSettings settings() const;
-  void prepare(board::OwnSlot& own_slot, bool first);
+  void prepare(board::OwnSlot& slot, bool first);
   void describe_process(board::Tenancy& tenancy, const config::Settings& settings) const;
   void log_joining() const;
   void mention_other_layout() const;

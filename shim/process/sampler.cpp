@@ -8,9 +8,9 @@ using namespace std::chrono_literals;
 void Sampler::sample(bool last) {
   const base::Time now = base::now();
   if (!last && now - previous_.at < 1s) return;
-  const board::OwnSlot& own_slot = member_.own_slot();
+  const board::OwnSlot& slot = member_.own_slot();
   const Reading reading{now, gate_.time_account().update(), gate_.trackers().counts().launches,
-                        own_slot.mine().memory.used.load(), own_slot.header().memory.used.load()};
+                        slot.mine().memory.used.load(), slot.header().memory.used.load()};
   const bool quiet = reading.launches == previous_.launches && reading.times.running == previous_.times.running &&
                      reading.times.paused == previous_.times.paused && reading.memory == previous_.memory &&
                      reading.gpu_memory == previous_.gpu_memory;
@@ -56,18 +56,18 @@ void Sampler::write(const Reading& reading) {
 }
 
 void Sampler::add_memory(log::Fields& fields) const {
-  const board::OwnSlot& own_slot = member_.own_slot();
-  const board::Memory& own = own_slot.mine().memory;
-  const std::uint64_t used = own_slot.header().memory.used.load();
+  const board::OwnSlot& slot = member_.own_slot();
+  const board::Memory& own = slot.mine().memory;
+  const std::uint64_t used = slot.header().memory.used.load();
 
   fields.number("memory", own.used.load())
       .number("memory_peak", own.peak.load())
       .number("memory_limit", own.limit.load())
       .number("spilled", own.spilled.load())
       .number("memory_used", used)
-      .number("memory_capacity", own_slot.header().memory.capacity.load())
-      .number("memory_threshold", own_slot.header().rules.threshold.load())
-      .number("unmanaged", ledger::unmanaged_memory(own_slot.board(), used));
+      .number("memory_capacity", slot.header().memory.capacity.load())
+      .number("memory_threshold", slot.header().rules.threshold.load())
+      .number("unmanaged", ledger::unmanaged_memory(slot.board(), used));
 }
 
 }  // namespace cugate::process

@@ -1,4 +1,5 @@
-// The `sample` and `wait` records of one GPU. One thread at a time.
+// Writes the `sample` and `wait` records of one GPU. Each covers the time since the one before. The keeper calls it,
+// under the Process's lock.
 #pragma once
 
 #include "shim/gate/gate.hpp"

@@ -1,4 +1,5 @@
-// Lends CUPTI buffers, and sums the records that come back in them. Thread-safe. Never destroyed once it records.
+// Lends CUPTI buffers, and sums the kernel records that come back in them. CUPTI calls back on any thread; the tracer's
+// thread collects and writes. It is never destroyed once it records, since CUPTI may still hold a buffer.
 #pragma once
 
 #include <mutex>

@@ -2,7 +2,7 @@
 
 #include <stdexcept>
 
-#include "shim/base/futex.hpp"
+#include "shim/base/wait.hpp"
 #include "shim/driver/guards.hpp"
 
 namespace cugate::gate {
@@ -70,9 +70,8 @@ bool SliceCheck::sees_short_slices() {
   if (own->probe.is_running()) return false;
   *own->result = {};
   if (!own->probe.launch(reinterpret_cast<CUdeviceptr>(own->result), probe_length)) return false;
-  for (const Time deadline = base::now() + probe_patience; own->probe.is_running(); base::sleep(1ms)) {
-    if (base::now() > deadline || contexts_.closing()) return false;
-  }
+  const auto is_over = [&] { return !own->probe.is_running() || contexts_.closing(); };
+  if (!base::wait_until(base::now() + probe_patience, is_over, {1ms, 1ms}) || contexts_.closing()) return false;
   return driver::SliceProbe::shows_short_slices(*own->result, probe_length);
 }
 
