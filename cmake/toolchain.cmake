@@ -11,5 +11,5 @@ foreach(kind INCLUDE LIBRARY PACKAGE)
 endforeach()
 set(CUDAToolkit_ROOT ${CUGATE_TOOLCHAIN}/targets/x86_64-linux)
 
-set(CUGATE_LICENCES spdlog tomlplusplus cli11 nlohmann_json rapidjson)
+set(CUGATE_LICENCES spdlog fmt tomlplusplus cli11 rapidjson)
 list(TRANSFORM CUGATE_LICENCES PREPEND ${CUGATE_TOOLCHAIN}/licences/)

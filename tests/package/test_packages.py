@@ -27,7 +27,7 @@ class TestPackages(AnyInstall):
         return how[request.param](tmp_path_factory.mktemp(request.param))
 
     def test_it_has_the_licences_of_what_is_compiled_in(self, install):
-        for name in ("spdlog", "tomlplusplus", "cli11", "nlohmann_json", "rapidjson"):
+        for name in ("spdlog", "fmt", "tomlplusplus", "cli11", "rapidjson"):
             assert files_in(install.prefix / "share/doc/cugate/third-party" / name)
 
 

@@ -23,3 +23,5 @@ foreach(name IN LISTS entries)
     add_test(NAME unit_${name} COMMAND unit_${name})
   endif()
 endforeach()
+# What the log writes is checked with the command's reader.
+target_link_libraries(unit_log PRIVATE cugate_records)

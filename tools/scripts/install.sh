@@ -101,7 +101,7 @@ need_cuda() { cmake -DCUGATE_TESTS=ON -P cmake/cuda.cmake &>/dev/null || fetch_c
 # What packages are built with, in .deps/toolchain. Nothing of this machine's goes into them.
 need_toolchain() {
   need_conda toolchain gxx_impl_linux-64=12.4 sysroot_linux-64=2.28 spdlog=1.10 tomlplusplus=3.3 cli11=2.3 \
-    nlohmann_json=3.11 rapidjson=1.1 ncurses=6 "cuda-version=$cuda_fetched" cuda-cudart-dev_linux-64 \
+    fmt=8.1 rapidjson=1.1 ncurses=6 "cuda-version=$cuda_fetched" cuda-cudart-dev_linux-64 \
     cuda-crt-dev_linux-64
   # This compiler would write its own folder into every file as a run path.
   sed -i -E 's/ *%\{!static:-rpath [^}]*\}//' "$deps"/toolchain/lib/gcc/*/*/specs

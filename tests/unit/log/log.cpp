@@ -7,7 +7,7 @@
 
 #include <csignal>
 #include <fstream>
-#include <nlohmann/json.hpp>
+#include <memory>
 #include <random>
 #include <set>
 #include <thread>
@@ -16,13 +16,24 @@
 #include "shim/log/directory.hpp"
 #include "shim/log/script.hpp"
 #include "tests/unit/catch.hpp"
+#include "tools/cugate/records/json.hpp"
 
 using namespace cugate::log;
 using namespace std::chrono_literals;
-using nlohmann::json;
 namespace fs = std::filesystem;
 
 namespace {
+
+// A line as the command reads it. It must be valid JSON, in valid UTF-8.
+class Record {
+ public:
+  explicit Record(const std::string& line) : root_(document_->parse(line)) { REQUIRE(static_cast<bool>(root_)); }
+  cugate::records::Value operator[](std::string_view key) const { return root_[key]; }
+
+ private:
+  std::unique_ptr<cugate::records::Document> document_ = std::make_unique<cugate::records::Document>();
+  cugate::records::Value root_;
+};
 
 std::vector<std::string> lines_of(const fs::path& file) {
   std::vector<std::string> lines;
@@ -41,10 +52,10 @@ struct Disk {
   Disk() { fs::create_directory(root); }
   ~Disk() { fs::remove_all(root); }
 
-  std::vector<json> records() const {
-    std::vector<json> all;
+  std::vector<Record> records() const {
+    std::vector<Record> all;
     for (const fs::path& file : files_in(options.dir)) {
-      for (const std::string& line : lines_of(file)) all.push_back(json::parse(line));
+      for (const std::string& line : lines_of(file)) all.emplace_back(line);
     }
     return all;
   }
@@ -83,7 +94,7 @@ TEST_CASE("any bytes give valid JSON, and valid text is kept") {
       text += valid[random() % std::size(valid)];
       bytes += random() % 4 == 0 ? broken[random() % std::size(broken)] : std::string(1, static_cast<char>(random()));
     }
-    REQUIRE(json::parse('{' + Fields().text(bytes, bytes).text("text", text).members() + '}').at("text") == text);
+    REQUIRE(Record('{' + Fields().text(bytes, bytes).text("text", text).members() + '}')["text"].text() == text);
   }
 }
 
@@ -101,13 +112,12 @@ TEST_CASE_METHOD(Disk, "a record reaches the disk at flush, with the time of its
   CHECK(files_in("/proc/self/fd") == descriptors);
 
   REQUIRE(records().size() == 1);
-  json record = records()[0];
-  CHECK((record["ts"] >= before && record["ts"] <= after));
-  record.erase("ts");
-  CHECK(record.dump() ==
-        json::parse(R"({"v":1, "pid":7, "event":"wait", "level":"info", "name":"train.py", "user":"ada",
-      "label":"job 1", "for_us":2000, "x":0.25, "y":null, "l":[{"a":true}, {}], "o":{"a":true}})")
-            .dump());
+  const std::int64_t time = records()[0]["ts"].number();
+  CHECK((time >= before && time <= after));
+  CHECK(lines_of(*files_in(options.dir).begin()).at(0) ==
+        R"({"v":1,"ts":)" + std::to_string(time) +
+            R"(,"pid":7,"event":"wait","level":"info","name":"train.py","user":"ada","label":"job 1",)"
+            R"("for_us":2000,"x":0.25,"y":null,"l":[{"a":true},{}],"o":{"a":true}})");
 }
 
 TEST_CASE_METHOD(Disk, "threads lose no record and keep their order") {
@@ -123,7 +133,7 @@ TEST_CASE_METHOD(Disk, "threads lose no record and keep their order") {
   work(1);
   other.join();
   std::vector<int> next(2);
-  for (const json& record : records()) REQUIRE(record["n"] == next.at(record["thread"])++);
+  for (const Record& record : records()) REQUIRE(record["n"].number() == next.at(record["thread"].number())++);
   CHECK(next == std::vector{300, 300});
 }
 
@@ -132,8 +142,8 @@ TEST_CASE_METHOD(Disk, "what overflows the queue is counted") {
   for (int i = 0; i < 12; ++i) log.write("big", Fields().text("x", std::string(500'000, 'x')));
   log.flush();
   const auto all = records();
-  CHECK(all.back()["event"] == "warning");
-  CHECK(all.back()["dropped"] == 12 - (all.size() - 1));
+  CHECK(all.back()["event"].text() == "warning");
+  CHECK(all.back()["dropped"].number() == 12 - (std::ssize(all) - 1));
 }
 
 TEST_CASE_METHOD(Disk, "parts are bounded in size and number, and each starts with attach") {
@@ -146,25 +156,25 @@ TEST_CASE_METHOD(Disk, "parts are bounded in size and number, and each starts wi
   CHECK(files_in(options.dir).size() == 3);
   for (const fs::path& file : files_in(options.dir)) {
     CHECK(fs::file_size(file) <= 1000);
-    const json first = json::parse(lines_of(file).at(0));
-    CHECK((first.at("event") == "attach" && first.at("slot") == 4 && first.at("continued") == true));
+    const Record first(lines_of(file).at(0));
+    CHECK((first["event"].text() == "attach" && first["slot"].number() == 4 && first["continued"].flag()));
   }
-  CHECK(records().back()["n"] == 39);
+  CHECK(records().back()["n"].number() == 39);
 }
 
 TEST_CASE_METHOD(Disk, "the log goes on after its directory is removed or changed") {
   Log log(who, options);
   log.write("attach", {});
   log.flush();
-  CHECK_FALSE(records().at(0).contains("continued"));
+  CHECK_FALSE(records().at(0)["continued"].flag());
   fs::remove_all(options.dir);
   for (const char* dir : {"logs", "other"}) {
     options.dir = root / dir;
     log.configure(options);
     log.warn(dir);
     log.flush();
-    CHECK(records().at(0).at("continued") == true);
-    CHECK(records().at(1).at("message") == dir);
+    CHECK(records().at(0)["continued"].flag());
+    CHECK(records().at(1)["message"].text() == dir);
   }
 }
 
@@ -204,7 +214,7 @@ TEST_CASE_METHOD(Disk, "a full disk costs one line, no signal and no torn record
   REQUIRE(told.size() == 1);
   CHECK(told[0].starts_with("cugate: cannot write the log in " + options.dir.string()));
   REQUIRE(records().size() == 2);
-  CHECK(records()[1]["dropped"] == 3);
+  CHECK(records()[1]["dropped"].number() == 3);
 }
 
 TEST_CASE_METHOD(Disk, "keep removes old log files and nothing else") {
