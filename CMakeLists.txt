@@ -26,6 +26,18 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers $<$<BOOL:${CUG
 find_package(Threads REQUIRED)
 include(cmake/cuda.cmake)
 
+# Parsing the standard library would be a quarter of a release build. Other builds go without, and so find an #include
+# that a folder lacks.
+if(NOT CMAKE_BUILD_TYPE STREQUAL "Release")
+  set(CMAKE_DISABLE_PRECOMPILE_HEADERS ON)
+endif()
+file(CONFIGURE OUTPUT precompiled.cpp CONTENT "")
+add_library(precompiled STATIC ${PROJECT_BINARY_DIR}/precompiled.cpp)
+target_link_libraries(precompiled PRIVATE Threads::Threads)
+target_precompile_headers(precompiled PRIVATE <algorithm> <atomic> <chrono> <condition_variable> <filesystem> <functional>
+                          <map> <memory> <mutex> <optional> <set> <span> <string> <thread> <unordered_map> <vector>)
+set_target_properties(precompiled PROPERTIES CXX_VISIBILITY_PRESET hidden UNITY_BUILD OFF)
+
 # cugate_folder(NAME [DEPENDENCIES...]): the current folder's sources as the static library cugate_NAME.
 # Headers are included by their path from the top of the tree.
 function(cugate_folder name)
@@ -35,6 +47,9 @@ function(cugate_folder name)
   target_link_libraries(cugate_${name} PUBLIC Threads::Threads ${ARGN})
   target_compile_definitions(cugate_${name} PUBLIC FMT_HEADER_ONLY CUGATE_VERSION="${PROJECT_VERSION}")
   set_target_properties(cugate_${name} PROPERTIES C_VISIBILITY_PRESET hidden CXX_VISIBILITY_PRESET hidden)
+  target_precompile_headers(cugate_${name} REUSE_FROM precompiled)
+  list(FILTER sources INCLUDE REGEX "\\.c$")
+  set_source_files_properties(${sources} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 endfunction()
 
 function(add_folders)

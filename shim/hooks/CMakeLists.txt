@@ -1,6 +1,7 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(cugate SHARED ${sources})
 target_link_libraries(cugate PRIVATE cugate_process)
+target_precompile_headers(cugate REUSE_FROM precompiled)
 set_target_properties(cugate PROPERTIES CXX_VISIBILITY_PRESET hidden LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 # It lives in programs of any age, so it brings its own C++ runtime, and shows them nothing of it.
 target_link_options(cugate PRIVATE -static-libstdc++ -static-libgcc

@@ -135,5 +135,8 @@ need_browser() {
   fi
 }
 
-# configure PRESET
-configure() { cmake --preset "$1" --log-level=WARNING ${CUGATE_WERROR:+-DCUGATE_WERROR="$CUGATE_WERROR"} >/dev/null; }
+# configure PRESET. The variable chooses Ninja for a new folder alone, so one made by plain cmake stays usable.
+configure() {
+  CMAKE_GENERATOR=${CMAKE_GENERATOR:-Ninja} cmake --preset "$1" --log-level=WARNING \
+    ${CUGATE_WERROR:+-DCUGATE_WERROR="$CUGATE_WERROR"} >/dev/null
+}
