@@ -106,6 +106,7 @@ struct Demand {
   Shared<Time> lease;    // without it being renewed, the process holds nobody back. Who finds it stopped clears this
   Shared<Time> owed_at;  // when min_share last owed it a turn
   Shared<Time> long_kernel_at;      // when it last launched a kernel too long for anyone to wait for
+  Shared<Time> waits_until;         // until then it is about to wait for the GPU, though it is host-bound
   Shared<std::uint32_t> slice_us;   // its compute slice; 0 for libcuda's
   Shared<std::uint8_t> has_slices;  // it has a context whose slices it can set
   Shared<std::uint8_t> owed;        // min_share owes it a turn now

@@ -67,7 +67,14 @@ const AllocateCall* as_group_allocation(unsigned long request, const void* argum
 
 ChannelGroups::Creating::Creating(CUdevice device) : outer_(std::exchange(device_being_created, device)) {}
 
-ChannelGroups::Creating::~Creating() { device_being_created = outer_; }
+ChannelGroups::Creating::~Creating() {
+  const CUdevice device = std::exchange(device_being_created, outer_);
+  ChannelGroups* self = watching.load();
+  if (self == nullptr) return;
+  const base::SignalsBlocked no_handlers;
+  const std::lock_guard lock(self->mutex_);
+  for (Group& group : self->groups_) group.settled |= group.device == device;
+}
 
 void ChannelGroups::watch() {
   owner_ = getpid();
@@ -92,8 +99,8 @@ int ChannelGroups::watched_ioctl(int descriptor, unsigned long request, void* ar
   const std::uint32_t engine = made->parameters->engine;
   if (engine != graphics_engine && (engine < first_copy_engine || engine > last_copy_engine)) return result;
   try {
-    self.allocated(
-        {descriptor, made->client, made->parent, made->handle, device_being_created, engine == graphics_engine});
+    self.allocated({descriptor, made->client, made->parent, made->handle, device_being_created,
+                    engine == graphics_engine, device_being_created == no_device});
   } catch (const std::bad_alloc&) {
     return result;  // the group keeps libcuda's slice
   }
@@ -141,7 +148,7 @@ bool ChannelGroups::apply(CUdevice device, Slices slices) {
   bool accepted = std::any_of(groups.begin(), groups.end(), [](const Group& group) { return group.compute; });
   for (Group& group : groups) {
     const std::uint64_t wanted = (group.compute ? slices.compute : slices.copy).count();
-    if (wanted == group.applied_us) continue;
+    if (wanted == group.applied_us || !group.settled) continue;
     // Nothing changes that could not be put back.
     const bool known =
         group.original_us != 0 || (control(group, get_slice, group.original_us) && group.original_us != 0);

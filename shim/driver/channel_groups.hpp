@@ -57,6 +57,7 @@ class ChannelGroups {
     std::uint32_t client, parent, handle;
     CUdevice device;
     bool compute;
+    bool settled;  // its context is complete, so libcuda has set its own slice and will not write over ours
     std::uint64_t original_us = 0;  // 0 until the first change
     std::uint64_t applied_us = 0;   // 0: the original
 

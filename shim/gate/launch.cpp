@@ -39,9 +39,10 @@ void Launch::enter_with_care() noexcept {
   const GpuTime expected = estimate.samples != 0 ? estimate.time : Spacing::turn_stretch;
   if (pause_needs.needs_points() && !can_pause) bound_backlog(expected, pause_needs);
   enter();
-  if (pause_needs.outranks) note_gap();
+  const bool left_to_slices = pause_needs.outranks && is_left_to_slices();
+  if (pause_needs.outranks) note_gap(key, left_to_slices);
   // Ahead of the pause point, so that a kernel which only the gate holds back counts as ready.
-  if (pause_needs.holds_others_back() && !is_left_to_slices())
+  if (pause_needs.holds_others_back() && !left_to_slices)
     marked_ = tracker_.markers.before(tracker_.stream.load(), tracker_.context.load());
   if (can_pause) {
     Spacing& spacing = tracker_.pace.spacing;
@@ -60,7 +61,7 @@ void Launch::bound_backlog(GpuTime expected, PauseNeeds pause_needs) noexcept {
                               tracker_.gate.rules().quantum);
 }
 
-// A host-bound process pauses nobody while slices are in use, and each call here would add to its latency.
+// A host-bound process pauses others only for moments while slices are in use, and markers would add to its latency.
 bool Launch::is_left_to_slices() const noexcept {
   const board::OwnSlot& own_slot = tracker_.gate.arbiter_.own_slot();
   const board::Demand& demand = own_slot.mine().demand;
@@ -68,11 +69,21 @@ bool Launch::is_left_to_slices() const noexcept {
          own_slot.header().scheduling.slices_work.load() != 0 && own_slot.header().rules.permits.load() == 0;
 }
 
-void Launch::note_gap() noexcept {
+void Launch::note_gap(std::uint64_t key, bool forecast) noexcept {
   const Time now = base::now();
   const Duration gap = now - tracker_.gate.last_launch_.exchange(now, std::memory_order_relaxed);
   if (gap > Duration::zero() && gap < HostBound::longest_gap) tracker_.gap_ns.raise(GpuTime(gap).count());
   if (gap >= Stepwise::shortest_step) tracker_.steps.raise();
+  if (!forecast) return;
+
+  Arbiter& arbiter = tracker_.gate.arbiter_;
+  board::Shared<Time>& waits_until = arbiter.own_slot().mine().demand.waits_until;
+  const bool near = tracker_.pace.forecast.add(key, gap >= Stepwise::shortest_step, now);
+  const Time before = waits_until.load();
+  if (!near && before == Time{}) return;
+  // A deadline, so that a wait which does not end pauses nobody for long.
+  waits_until = near ? now + WaitForecast::lead : Time{};
+  if (!near || before <= now) arbiter.decide_quietly();
 }
 
 // Counts the launch's own time, and now and then measures it.

@@ -57,7 +57,7 @@ class Launch {
   void enter_with_care() noexcept;
   void bound_backlog(GpuTime expected, PauseNeeds pause_needs) noexcept;
   bool is_left_to_slices() const noexcept;
-  void note_gap() noexcept;
+  void note_gap(std::uint64_t key, bool forecast) noexcept;
   void account(std::uint64_t key, KernelTimes::Estimate estimate) noexcept;
   void insert(Point point) noexcept;
   void give_up_pause_points() noexcept;

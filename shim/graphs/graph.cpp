@@ -112,6 +112,7 @@ Shape read_shape(CUgraph graph, std::span<const CUgraphNode> nodes) {
     node.pausable &= is_plain(data[i]);
   }
   for (Shape::Node& node : shape.nodes) node.pausable &= !node.dependencies.empty();
+  shape.keep_only_total_waits();
   return shape;
 }
 

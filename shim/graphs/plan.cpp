@@ -21,6 +21,28 @@ std::vector<std::size_t> Shape::order() const {
   return {backwards.rbegin(), backwards.rend()};
 }
 
+// In the order, a node has none beside it if each earlier one has a dependent no later than it, and each later one a
+// dependency no earlier.
+void Shape::keep_only_total_waits() {
+  const std::vector<std::size_t> ordered = order();
+  std::vector<std::size_t> place(nodes.size()), first_dependent(nodes.size(), nodes.size());
+  for (std::size_t i = 0; i < ordered.size(); ++i) place[ordered[i]] = i;
+  std::vector<std::size_t> after_last_dependency(nodes.size());
+  for (std::size_t i = 0; i < nodes.size(); ++i) {
+    for (const std::size_t dependency : nodes[i].dependencies) {
+      first_dependent[dependency] = std::min(first_dependent[dependency], place[i]);
+      after_last_dependency[i] = std::max(after_last_dependency[i], place[dependency] + 1);
+    }
+  }
+  std::size_t reach = 0, start = nodes.size();
+  for (std::size_t i = 0, j = ordered.size(); j-- > 0; ++i) {
+    nodes[ordered[i]].waits &= reach <= i;
+    reach = std::max(reach, first_dependent[ordered[i]]);
+    nodes[ordered[j]].waits &= start > j;
+    start = std::min(start, after_last_dependency[ordered[j]]);
+  }
+}
+
 std::vector<GpuTime> durations(const Shape& shape, const std::vector<GpuTime>& starts) {
   std::vector<GpuTime> ends(shape.nodes.size(), GpuTime::max());
   std::vector<GpuTime> result(shape.nodes.size());

@@ -31,6 +31,8 @@ struct Shape {
   bool has_waits() const {
     return std::any_of(nodes.begin(), nodes.end(), [](const Node& node) { return node.waits; });
   }
+  // Clears `waits` on each node that others can run beside.
+  void keep_only_total_waits();
   // Each node comes after its dependencies.
   std::vector<std::size_t> order() const;
 };

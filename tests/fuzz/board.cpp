@@ -4,6 +4,7 @@
 #include "shim/admission/circle.hpp"
 #include "shim/board/eviction.hpp"
 #include "shim/gate/policy/arbiter.hpp"
+#include "shim/gate/policy/slices.hpp"
 #include "shim/ledger/peers.hpp"
 #include "tests/fuzz/fuzz.hpp"
 #include "tools/cugate/live/cells.hpp"
@@ -112,6 +113,12 @@ void board_contents(std::string_view input) {
   damage(layout, input);
   show(member.own_slot().board());
   ask_memory_policy(member.own_slot());
+  gate::Snapshot snapshot;
+  board::Decision decision;
+  gate::take_snapshot(member.own_slot(), snapshot);
+  board::read_decision(layout, decision);
+  require(gate::choose_slices(snapshot, decision, 0, {board::Strangers::none}, base::now()).compute <= gate::long_slice,
+          "no slice is longer than 10 ms");
   arbiter.assess_pause_needs();
   arbiter.repair();
   arbiter.decide();
@@ -119,7 +126,6 @@ void board_contents(std::string_view input) {
 
   make_healthy(layout);
   arbiter.decide();
-  board::Decision decision;
   board::read_decision(layout, decision);
   const auto runs = [](const board::Turn& turn) { return board::uses_gpu(turn.status); };
   require(std::any_of(decision.turns.begin(), decision.turns.begin() + members, runs),

@@ -154,6 +154,7 @@ def serve(server: Child, request: Json, *trainers: Child, **job: Any) -> Json:
     stretch = {
         "latencies_us": [round(latency * 1e6) for latency in served["latencies"]],
         "warm_up_us": [round(latency * 1e6) for latency in served["warm_up"]],
+        "firsts_us": [round(first * 1e6) for first in served.get("firsts", [])],
         "seconds": served["end"] - served["start"],
         "busy_seconds": served["busy"],
         "requests": served["requests"],

@@ -24,7 +24,8 @@ bool SliceSetter::is_needed() {
 
 void SliceSetter::context_created(CUcontext context) {
   if (is_needed() && !read_rules(arbiter_.own_slot().header()).slices_work) check_.load(context);
-  on_tick();
+  arbiter_.own_slot().mine().demand.has_slices = groups_.has_compute_group(device_.ordinal) ? 1 : 0;
+  wake();
 }
 
 void SliceSetter::forget_context(CUcontext context) { check_.forget(context); }
@@ -33,6 +34,9 @@ void SliceSetter::on_tick() {
   board::Shared<std::uint8_t>& has_slices = arbiter_.own_slot().mine().demand.has_slices;
   const std::uint8_t has = groups_.has_compute_group(device_.ordinal) ? 1 : 0;
   if (has_slices.load() != has) has_slices = has;
+  board::Shared<std::uint8_t>& work = arbiter_.own_slot().header().scheduling.slices_work;
+  slices_work_ |= work.load() != 0;
+  if (slices_work_ && work.load() == 0) work = 1;
   if (is_needed()) wake();
 }
 
@@ -42,8 +46,7 @@ void SliceSetter::run() {
     try {
       if (is_needed() || !applied_.is_default()) adjust(base::now());
     } catch (const std::bad_alloc&) {
-      groups_.apply(device_.ordinal, {});
-      applied_ = {};
+      retry_at_ = base::now() + 10s;  // the next look puts libcuda's slices back
     }
     futex_.wait(ticket, applied_.is_default() ? Duration(1h) : idle_tick);
   }
@@ -53,7 +56,9 @@ void SliceSetter::adjust(Time now) {
   const board::OwnSlot& own_slot = arbiter_.own_slot();
   board::read_decision(own_slot.layout(), decision_);
   take_snapshot(own_slot, snapshot_);
+  const bool stalled = is_stalled(now);
   const auto choose = [&](Surroundings around) {
+    around.stalled = stalled;
     return choose_slices(snapshot_, decision_, own_slot.index(), around, now);
   };
   // NVML is asked only where its answer could matter.
@@ -64,6 +69,14 @@ void SliceSetter::adjust(Time now) {
   if (!is_relaxation(applied_.compute, choice.compute) && now < changed_at_ + 1s) choice = applied_;
   if (!choice.is_default() && check_.claim(arbiter_.own_slot(), snapshot_, now)) probe();
   apply(choice, now);
+}
+
+bool SliceSetter::is_stalled(Time now) {
+  const board::OwnSlot& own_slot = arbiter_.own_slot();
+  const std::uint64_t launches = own_slot.mine().totals.launches.load();
+  if (std::exchange(launches_, launches) != launches || !snapshot_.members[own_slot.index()].wants) progress_at_ = now;
+  if (applied_.compute == least_slice && now > progress_at_ + 1s) stalled_until_ = now + 10s;
+  return now < stalled_until_;
 }
 
 void SliceSetter::probe() {
@@ -80,10 +93,10 @@ void SliceSetter::probe() {
 // On every look, since the program may have made a context since the last.
 void SliceSetter::apply(const SliceChoice& choice, Time now) {
   SliceChoice result = choice;
-  if (!groups_.apply(device_.ordinal, {choice.compute, choice.copy}) && !choice.is_default()) {
-    groups_.apply(device_.ordinal, {});
+  if (!groups_.apply(device_.ordinal, {choice.compute, choice.copy})) {
     const bool refused = groups_.has_compute_group(device_.ordinal);
     if (refused) retry_at_ = now + 10s;
+    if (!groups_.apply(device_.ordinal, {}) && refused) return;  // the old slice stands, so look again
     result = {.reason = refused ? "the driver refused a slice" : "it has no context"};
   }
   const board::OwnSlot& own_slot = arbiter_.own_slot();

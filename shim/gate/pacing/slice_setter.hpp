@@ -35,6 +35,7 @@ class SliceSetter {
  private:
   bool is_needed();
   void adjust(Time now);
+  bool is_stalled(Time now);
   void probe();
   void apply(const SliceChoice& choice, Time now);
 
@@ -44,6 +45,7 @@ class SliceSetter {
   const Bypass bypass_;
   log::Log& log_;
   SliceCheck check_;
+  bool slices_work_ = false;  // the watcher's copy, for a board that replaces this one
   base::Futex futex_;
 
   // The thread's alone.
@@ -51,7 +53,8 @@ class SliceSetter {
   Snapshot snapshot_{};
   Decision decision_{};
   SliceChoice applied_;
-  Time changed_at_{}, retry_at_{};
+  Time changed_at_{}, retry_at_{}, progress_at_{}, stalled_until_{};
+  std::uint64_t launches_ = 0;  // at `progress_at_`
 };
 
 }  // namespace cugate::gate

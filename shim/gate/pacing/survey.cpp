@@ -59,7 +59,8 @@ void Survey::publish_own_memory(const board::OwnSlot& own_slot) const {
 
 Strangers Survey::find_strangers(const board::OwnSlot& own_slot, Time now) {
   std::vector<GpuUser> listed, members;
-  for (const auto& users : {gpu_->users(), gpu_->graphics_users()}) {
+  const std::vector<driver::NvmlGpu::User> drawing = gpu_->graphics_users();
+  for (const auto& users : {gpu_->users(), drawing}) {
     for (const driver::NvmlGpu::User& user : users) {
       const auto is_it = [&](const GpuUser& known) { return known.pid == user.pid; };
       if (std::none_of(listed.begin(), listed.end(), is_it)) listed.push_back({user.pid, user.memory});
@@ -77,7 +78,8 @@ Strangers Survey::find_strangers(const board::OwnSlot& own_slot, Time now) {
 
   const StrangerCount count = count_strangers(std::move(listed), members, memory->used);
   if (count.hidden) return Strangers::busy;
-  if (count.suspects.empty()) return Strangers::none;
+  // What a member draws passes no gate either.
+  if (count.suspects.empty()) return drawing.empty() ? Strangers::none : Strangers::idle;
   const std::optional<std::vector<int>> busy = gpu_->busy_pids(survey_period + 200ms);
   if (!busy) return Strangers::busy;
   board::Shared<Time>& busy_until = own_slot.header().scheduling.busy_until;

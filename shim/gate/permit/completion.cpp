@@ -34,7 +34,7 @@ Duration Completion::poll() {
   const Time now = base::now();
   if (!activity.wanted()) {
     sampler_.sample({.counts = trackers_.counts(), .done = !activity.in_call()}, now);
-    // A launch that is taking a permit has woken, or will, if anybody waits for it.
+    // A launch that is taking a permit has woken this thread, or will, if anybody waits for it.
     return activity.in_call() ? slow_poll : sampler_.needs_idle_samples() ? tick : 1h;
   }
   renew_lease(now);
@@ -74,11 +74,16 @@ bool Completion::is_blocked(StreamTrackers::Work work, Activity activity, Time n
   const bool graph_waits = std::any_of(waiting.begin(), waiting.end(), [](auto& word) { return word.load() != 0; });
   // A launch call that loads code, or waits for a lock of the driver's, has a marker before it and none after.
   const bool stuck_in_call = activity.in_call() && now - last_activity_at_ >= longest_launch_call;
-  const bool none_runs = work.running <= (graph_waits ? 1 : 0);
+  // Work from before a lower priority attached gets the benefit of the doubt, but not for ever.
+  const bool doubtful =
+      arbiter_.pause_needs().outranks && now - last_activity_at_ > read_rules(own_slot.header()).max_wait;
+  const bool none_runs = work.running - (doubtful ? work.unmarked : 0) <= (graph_waits ? 1 : 0);
   // The tiny kernel after each of a run of long copies is not worth a pause.
   const bool still = none_runs && own_slot.mine().demand.blocked.load() != 0;
-  const bool long_enough = block_timer_.add(work.unfinished() ? none_runs : stuck_in_call,
-                                            own_slot.header().scheduling.slices_work.load() != 0, now);
+  // It has a long slice exactly while the others have short ones.
+  const bool on_slices =
+      own_slot.header().scheduling.slices_work.load() != 0 && own_slot.mine().demand.slice_us.load() != 0;
+  const bool long_enough = block_timer_.add(work.unfinished() ? none_runs : stuck_in_call, on_slices, now);
   return still || long_enough;
 }
 
@@ -92,7 +97,8 @@ void Completion::publish_blocked(bool blocked, const board::Summary& summary) {
 Duration Completion::finish(Activity activity, const board::TurnView& seen, Time now) {
   const board::Turn& turn = seen.turn;
   if (std::exchange(done_activity_, activity) != activity) done_at_ = now;
-  const Duration left = done_at_ + linger_.load() - now;
+  const Time waits_until = std::min(arbiter_.own_slot().mine().demand.waits_until.load(), now + WaitForecast::lead);
+  const Duration left = std::max(done_at_ + linger_.load(), waits_until) - now;
   if (!activity.has_sleepers() && left <= Duration::zero() && permit_.release(activity)) {
     sampler_.end_turn(turn.status == Status::holding && seen.summary.waiting != 0);
     return Duration::zero();

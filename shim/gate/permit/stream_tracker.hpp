@@ -8,6 +8,7 @@
 #include "shim/gate/pacing/backlog.hpp"
 #include "shim/gate/pacing/stopwatch.hpp"
 #include "shim/gate/permit/markers.hpp"
+#include "shim/gate/policy/wait_forecast.hpp"
 
 namespace cugate::gate {
 
@@ -83,6 +84,7 @@ struct StreamTracker {
   struct Pace {
     Spacing spacing;
     Backlog backlog;
+    WaitForecast forecast;
     std::uint64_t previous_key = 0;
     GpuTime untimed{};                         // since the last timed launch
     GpuTime typical = Spacing::turn_stretch;   // a moving mean of the known kernels, which stands in for unknown ones

@@ -151,7 +151,7 @@ Progress StreamTrackers::progress_of(StreamTracker& tracker, bool may_query) {
   if (records == tracker.finished && !tracker.markers.any()) return Progress::finished;
   if (!may_query) return Progress::blocked;
   const driver::CurrentContext current(tracker.context.load());
-  // Markers are retired in any case, or their wake would stay full.
+  // Markers are retired in any case, or their ring would stay full.
   const Progress marked = tracker.markers.look();
   if (records != tracker.finished && cuda().cuEventQuery(tracker.done) == CUDA_ERROR_NOT_READY)
     return Progress::running;
@@ -166,6 +166,7 @@ StreamTrackers::Work StreamTrackers::look() {
   for (StreamTracker* tracker : listed()) {
     const Progress progress = progress_of(*tracker, pin != nullptr);
     work.blocked += progress == Progress::blocked ? 1 : 0;
+    work.unmarked += progress == Progress::running && tracker->finished != tracker->records.get() ? 1 : 0;
     if (progress == Progress::running && ++work.running == 2) break;
   }
   return work;

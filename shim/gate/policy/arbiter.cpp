@@ -33,6 +33,7 @@ Member read_member(const board::Slot& slot, Time now) {
       .standing = wants && std::any_of(standing.begin(), standing.end(), [](auto& word) { return word.load() != 0; }),
       .blocked = demand.blocked.load() != 0 || demand.lease.load() < now,
       .host_bound = demand.host_bound.load() != 0,
+      .near_wait = demand.waits_until.load() > now,
       .stepwise = demand.stepwise.load() != 0,
       .owed = demand.owed.load() != 0,
       .generation = static_cast<std::uint16_t>(occupant),

@@ -21,8 +21,8 @@ bool MinShareAccount::add(const Sample& sample, std::uint32_t share, Duration qu
   // Time in which nobody was in its way counts in full, or a job that leaves the GPU idle would be owed turns for ever.
   GpuTime had = sample.running;
   if (sample.beside_higher || (owed_ && sample.saturates)) {
-    // Whatever its kernels are thought to take, owed turns are at most twice the share.
-    had = std::max(sample.received, owed_ ? had / 2 : GpuTime::zero());
+    // Whatever its kernels are thought to take, owed turns are at most twice the share, and never all the time.
+    had = std::max(sample.received, owed_ ? had * std::max(share, 475U) / 950 : GpuTime::zero());
   }
   const GpuTime turn = std::min<GpuTime>(quantum, 100ms);
   // The surplus lets a higher priority have a burst of this length undisturbed.

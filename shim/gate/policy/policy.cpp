@@ -177,6 +177,8 @@ class Round {
   Duration until_change(std::size_t slot) const {
     const board::Turn& turn = decision_.turns[slot];
     Duration left = until_credit_changes(snapshot_.members[slot], turn);
+    // It was in line only because it was paused, and the next decision lets the others go on.
+    if (turn.status == Status::holding && snapshot_.members[slot].blocked) left = Duration::zero();
     if (turn.status == Status::overdue) left = std::min(left, turn.since + rules_.quantum - now_);
     // Only the GPU knows when a stream reaches its turn point, so look again soon, and less often as it drags on.
     if (turn.status == Status::yielding)
@@ -261,7 +263,7 @@ PauseNeeds pause_needs(const Snapshot& snapshot, std::size_t slot, Time now) noe
     if (other.priority < self.priority) continue;
     if (other.priority > self.priority && rules.preempt) {
       result.preemptible = true;
-      result.takes_turns |= other.stepwise && is_interruptible(rules, self);
+      result.takes_turns |= other.stepwise && !other.host_bound && is_interruptible(rules, self);
       result.pressed |= other.was_active(now - 1s);
     } else if (self.group == 0 || other.group != self.group || other.priority != self.priority) {
       // Unequal weights will be wanted as soon as both saturate, and by then the queue would have no pause points.

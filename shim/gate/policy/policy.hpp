@@ -15,7 +15,7 @@
 // 5. A job that holds a permit on another GPU runs beside its equals here.
 // 6. A pause needs a reason. A process none of whose kernels can run holds nobody back. One that leaves the GPU idle
 //    between many small kernels lets lower priorities run beside it, if they have a short time slice that is seen to
-//    work.
+//    work, except just before it waits for the GPU.
 // 7. A process to which `min_share` owes a turn ranks above every priority.
 // 8. A kernel that a short slice has interrupted takes the GPU back in every gap, at two switches each time. So a
 //    process that waits for the GPU many times in a turn first lets a lower priority reach a pause point, for 5 ms at
@@ -56,6 +56,7 @@ struct Member {
   bool standing;    // a stream of its stands at a turn point
   bool blocked;     // none of its kernels can run, or it has stopped saying that they can
   bool host_bound;  // it leaves the GPU idle between many small kernels
+  bool near_wait;   // but is about to wait for it
   bool stepwise;    // it waits for the GPU many times in each turn
   bool owed;        // a turn, by min_share
   std::uint16_t generation;

@@ -84,8 +84,8 @@ SchedulingUnit SchedulingUnits::form(std::span<const std::uint16_t> slots, Durat
     unit.weight = std::max(unit.weight, member.weight);
     unit.contends |= contends_[slot];
     unit.saturates |= member.saturates == Saturates::yes;
-    unit.host_bound &= member.host_bound || !contends_[slot];
-    unit.stepwise &= member.stepwise || !contends_[slot];
+    unit.host_bound &= (member.host_bound && !member.near_wait) || !contends_[slot];
+    unit.stepwise &= (member.stepwise && !member.host_bound) || !contends_[slot];
     unit.on_short_slices &= is_short(member.slice) || !member.wants;
     // Busy processes on short slices would lose half of the GPU to switching, so "perhaps" is enough for turns there.
     const Saturates enough = is_short(member.slice) ? Saturates::perhaps : Saturates::yes;

@@ -33,8 +33,7 @@ class Scene {
     if (self_.priority > top_ || !any([&](const Member& member) { return is_lower(member); }))
       return {.reason = "no two priorities are active"};
     if (surroundings.strangers == Strangers::busy) return {.reason = "a program without cugate may be busy"};
-    const bool gaps = !any([&](const Member& member) { return is_top(member) && !member.host_bound; });
-    if (!gaps && any([&](const Member& member) { return is_lower(member) && member.owed_at > now_ - top_memory; }))
+    if (!top_leaves_gaps() && any([&](const Member& member) { return is_lower(member) && was_owed(member); }))
       return {.reason = "min_share owes turns"};
     return self_.priority == top_ ? for_top(surroundings) : for_lower(surroundings);
   }
@@ -55,6 +54,10 @@ class Scene {
   }
   bool is_top(const Member& member) const { return member.priority == top_ && is_active(member, top_memory_); }
   bool is_lower(const Member& member) const { return member.priority < top_ && is_active(member, lower_memory); }
+  bool was_owed(const Member& member) const { return member.owed || member.owed_at > now_ - top_memory; }
+  bool top_leaves_gaps() const {
+    return !any([&](const Member& member) { return is_top(member) && !member.host_bound; });
+  }
   board::Turn turn_of(const Member& member) const { return decision_.turn(&member - snapshot_.members.data()); }
 
   SliceChoice for_top(Surroundings surroundings) const {
@@ -70,14 +73,16 @@ class Scene {
     // With a short max_wait, turns come and go between two looks.
     const bool frequent = max_wait < 2 * overdue_notice && decision_.summary.next_overdue_at > now_ - top_memory;
     const bool due =
-        turn.status == Status::waiting && now_ - turn.since > std::max(max_wait - overdue_notice, max_wait / 2);
-    if (due || frequent || turn.status == Status::overdue) return {.reason = "max_wait owes it a turn"};
+        turn.status == Status::waiting && turn.since < now_ - std::max(max_wait - overdue_notice, max_wait / 2);
+    const bool runs_in_gaps = top_leaves_gaps() && snapshot_.rules.slices_work;
+    if (!runs_in_gaps && (due || frequent || turn.status == Status::overdue))
+      return {.reason = "max_wait owes it a turn"};
     if (self_.bypass) return {.reason = "it is freeing or waiting for memory"};
-    if (runs_jointly())
-      return {joint_slice, short_copy_slice, "a higher priority is active, and it runs beside equals"};
-    if (surroundings.strangers == Strangers::none && gets_nothing_by_design())
-      return {least_slice, short_copy_slice, "it alone is below an active higher priority"};
-    return {short_slice, short_copy_slice, "a higher priority is active"};
+    if (runs_jointly()) return {joint_slice, short_slice, "a higher priority is active, and it runs beside equals"};
+    if (runs_in_gaps) return {gap_slice, short_slice, "it runs in the gaps that a higher priority leaves"};
+    if (surroundings.strangers == Strangers::none && !surroundings.stalled && gets_nothing_by_design())
+      return {least_slice, least_copy_slice, "it alone is below an active higher priority"};
+    return {short_slice, short_slice, "a higher priority is active"};
   }
 
   bool runs_jointly() const {
@@ -94,7 +99,7 @@ class Scene {
              // starve them.
              const board::Turn turn = turn_of(other);
              const bool on_gpu = other.present && uses_gpu(turn.status);
-             const bool restless = on_gpu && now_ - turn.since > unbroken_run;
+             const bool restless = on_gpu && turn.since < now_ - unbroken_run;
              // The gate lets both run, as it does while one waits for memory.
              const bool beside = on_gpu && !other.blocked && may_launch(turn_of(self_).status);
              return is_stopped(other) || is_lower(other) || (is_top(other) && other.host_bound) || restless || beside;

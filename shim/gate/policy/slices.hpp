@@ -18,9 +18,11 @@ using board::Strangers;
 
 inline constexpr Duration least_slice{1};
 inline constexpr Duration short_slice{250};
+// Beside a host-bound process, which takes the GPU back at once where it waits.
+inline constexpr Duration gap_slice{350};
 // For busy processes that the gate lets run together. Two keep 0.51 of the GPU on 250 us, and 0.69 on 500 us.
 inline constexpr Duration joint_slice{1000};
-inline constexpr Duration short_copy_slice{128};
+inline constexpr Duration least_copy_slice{128};
 inline constexpr Duration long_slice{10'000};
 inline constexpr Duration long_slice_with_display{4000};
 
@@ -30,6 +32,7 @@ constexpr bool is_short(Duration slice) { return slice >= short_slice && slice <
 struct Surroundings {
   Strangers strangers = Strangers::busy;
   bool display = false;
+  bool stalled = false;  // it has had work and made no launch for a while, perhaps behind work that passes no gate
 };
 
 struct SliceChoice {

@@ -97,3 +97,10 @@ def test_a_process_stuck_in_the_driver_holds_nobody_back(world, rivals, call):
     holder.begin("cu.launch('nothing', stream=s)")
     reach(world, holder, "running")
     other("cu.spin(1000, s, times=5); cu.sync()")
+
+
+def test_a_wait_from_before_the_lower_priority_attached_holds_it_back_for_max_wait_at_most(world):
+    world.config('[gate]\nmax_wait = "300ms"\nquantum = "100us"')
+    consumer, made = ready(world, CUGATE_PRIORITY="high"), world.word()
+    consumer(f"cu.wait_value({made}, s); cu.launch('consume', stream=s)")
+    ready(world)(f"cu.spin(1000, s, times=300); cu.signal({made}, s); cu.sync()")

@@ -107,6 +107,24 @@ def test_a_stopped_trainer_costs_the_server_its_long_slice_and_a_newcomer_nothin
     assert min(slices.compute for slices in world.slice_history(newcomer.pid)) >= 250
 
 
+def test_a_trainer_that_makes_no_progress_leaves_the_least_slice(world):
+    world.config(PATIENT)
+    ready(world, CUGATE_PRIORITY="high")
+    trainer = ready(world)
+    has(world, trainer, 1)
+    hold(world, trainer)
+    has(world, trainer, 250)
+
+
+def test_a_slice_that_could_not_be_put_back_is_tried_again(world):
+    server, trainer = pair(world)
+    has(world, trainer, 1)
+    until(lambda: world.slices(trainer.pid).copy == 128)
+    trainer("cu.fail('setTimeSlice:86:1:9')")
+    server.kill()
+    has(world, trainer, DRIVERS)
+
+
 def test_an_owed_turn_gets_through_a_server_that_waits_for_it(world):
     server, trainer = pair(world, '[gate]\nmax_wait = "700ms"')
     has(world, trainer, 1)
@@ -142,6 +160,7 @@ def seen(world):
 
 def generating(world):
     """A server that never rests and leaves the GPU idle most of the time, and a trainer with endless work."""
+    world.env["CUGATE_SIM_SWITCH"] = "100"  # or the probe would see no gaps
     world.config(PATIENT + '[[profile]]\nname = "serve"\npriority = "high"\nlinger = "1m"')
     server, trainer = ready(world, CUGATE_PROFILE="serve"), ready(world)
     server.begin("while True: cu.spin(20, s, name='spin_token'); time.sleep(0.0001)")
@@ -153,13 +172,14 @@ def generating(world):
 def test_a_trainer_runs_beside_a_host_bound_server_once_slices_are_seen_to_work(world):
     server, trainer = generating(world)
     until(lambda: seen(world))
-    has(world, trainer, 250)
+    has(world, trainer, 350)
     before = len(world.journal(pid=trainer.pid))
     until(lambda: len(world.journal(pid=trainer.pid)) > before + 200)
     reach(world, server, "running")
 
 
 def test_a_decoder_lets_the_trainers_kernel_finish_once_it_is_known_for_one(world):
+    world.env["CUGATE_SIM_SWITCH"] = "100"  # or the probe would see no gaps
     world.config(PATIENT + '[[profile]]\nname = "serve"\npriority = "high"\nlinger = "20ms"')
     trainer = ready(world)
     keep_busy(trainer, world.word())

@@ -4,9 +4,11 @@ import re
 
 import pytest
 from command.test_report import section, table
-from harness import ROOT, GiB, World
+from gating import keep_busy, ready
+from harness import ROOT, GiB, World, until
 from reporting import live_scene, report
 
+SLICE_EVENTS = ("slices", "slice_probe")
 # The scene fills no part, loses no record and fails no move.
 UNSEEN = {"attach": {"continued"}, "warning": {"dropped"}, "spill": {"error"}, "restore": {"error"}}
 
@@ -42,11 +44,20 @@ def test_the_page_has_the_events_and_fields_of_the_source():
 
 def test_each_record_has_the_fields_that_the_page_gives_it(scene):
     common, events = documented()
-    written = {}
+    # The scene is too short to be sure of time slices, which have a test of their own.
+    written = {event: common | events[event] for event in SLICE_EVENTS}
     for record in scene[0].logs():
         assert common <= set(record)
         written.setdefault(record["event"], set()).update(keys(record))
     assert written == {event: (common | fields) - UNSEEN.get(event, set()) for event, fields in events.items()}
+
+
+def test_the_records_of_time_slices_have_their_fields(world):
+    common, events = documented()
+    keep_busy(ready(world), world.word())
+    ready(world, CUGATE_PRIORITY="high")
+    for event in SLICE_EVENTS:
+        assert set(until(lambda event=event: world.logs(event))[0]) == common | events[event]
 
 
 def test_the_report_reads_them(scene):

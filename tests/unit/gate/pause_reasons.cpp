@@ -1,5 +1,6 @@
 #include "shim/gate/policy/pause_reasons.hpp"
 
+#include "shim/gate/policy/wait_forecast.hpp"
 #include "tests/unit/catch.hpp"
 #include "tests/unit/gate/machine.hpp"
 
@@ -37,6 +38,7 @@ TEST_CASE("a host-bound server lets a lower priority run only on a short slice t
   SECTION("not on libcuda's slice") { trainer.slice = {}; }
   SECTION("not on one that gets nothing") { trainer.slice = 1us; }
   SECTION("not beside a dense server") { server.host_bound = false; }
+  SECTION("not just before it waits") { server.near_wait = true; }
   SECTION("not where permits are counted") { machine.snapshot.rules.permits = 1; }
   machine.run(10ms);
   CHECK((machine.status(0) == Status::holding && machine.status(1) == expected));
@@ -120,4 +122,29 @@ TEST_CASE("two turns of many steps in a row make a process stepwise") {
   CHECK_FALSE((verdict.add(17) || verdict.add(1) || verdict.add(17)));
   CHECK((verdict.add(17) && verdict.add(3) && verdict.add(17) && verdict.add(1)));
   CHECK_FALSE(verdict.add(1));
+}
+
+TEST_CASE("the waits at the end of each token are foreseen, even once the pause has made them short") {
+  // Launches are 20 us apart. Returns how many of the last token's were near a wait, and whether its waits were.
+  const auto tokens = [](int launches, std::initializer_list<int> waits) {
+    WaitForecast forecast;
+    Time now = 1s;
+    bool near = false;
+    std::pair<int, bool> last;
+    for (int token = 0; token < 20; ++token) {
+      last = {0, true};
+      for (int i = 0; i < launches; ++i) {
+        const bool waited = std::count(waits.begin(), waits.end(), i) != 0;
+        last.second &= !waited || near;
+        now += waited && !near ? 500us : 20us;
+        near = forecast.add((i + 1) * 0x9E3779B97F4A7C15, waited && !near, now);
+        last.first += near ? 1 : 0;
+      }
+    }
+    return last;
+  };
+  const auto [paused, foreseen] = tokens(500, {480, 485, 495});
+  CHECK((foreseen && paused > 100 && paused < 125));
+  CHECK(tokens(500, {}).first == 0);
+  CHECK(tokens(60, {10, 40}).first == 0);  // it would never let the lower priority run
 }

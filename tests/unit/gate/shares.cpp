@@ -35,6 +35,7 @@ TEST_CASE("min_share is GPU time received, under any priority") {
     CHECK(std::abs(share_below_a_busy_server(250, 0.8, preempt) * 0.8 - 0.25) < 0.01);
   }
   CHECK(share_below_a_busy_server(250, 0, true) < 0.51);
+  CHECK(share_below_a_busy_server(800, 0.75, true) < 0.96);
 }
 
 TEST_CASE("min_share owes nothing to a job that has its share, or that nobody hinders") {

@@ -59,6 +59,7 @@ TEST_CASE("a slice goes below 250 us only where nothing could starve it") {
   SECTION("an idle stranger") { pair.around.strangers = Strangers::idle; }
   SECTION("a second lower process") { pair.add(-50); }
   SECTION("a stopped member") { pair.add(50).heartbeat = pair.now - 1s; }
+  SECTION("no progress for a while") { pair.around.stalled = true; }
   SECTION("a min_share") { pair.trainer.min_share = 100; }
   SECTION("a server that leaves gaps") { pair.server.host_bound = true; }
   SECTION("a server that pauses nobody") { pair.server.wants = pair.server.bypass = true; }
@@ -83,6 +84,14 @@ TEST_CASE("an overdue turn has libcuda's slice before it starts") {
   pair.run(1800ms);
   CHECK(pair.status(1) == Status::waiting);
   CHECK(pair.slice(1) == drivers);
+}
+
+TEST_CASE("an overdue turn does not cost a process its place in a host-bound server's gaps") {
+  Pair pair;
+  pair.snapshot.rules.max_wait = 100ms;
+  pair.server.wants = pair.server.host_bound = pair.snapshot.rules.slices_work = true;
+  pair.run(1s);
+  CHECK(pair.slice(1) == gap_slice);
 }
 
 TEST_CASE("a busy process gets no long slice beside an equal") {

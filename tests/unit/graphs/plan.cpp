@@ -37,3 +37,14 @@ TEST_CASE("in any graph, points stand only before pausable nodes, and no path ru
     }
   }
 }
+
+TEST_CASE("a wait counts only where nothing can run beside it") {
+  // 0 -> 1 -> {2, 3} -> 4 -> 5
+  Shape shape{{{}, {true, {0}}, {true, {1}}, {true, {1}}, {true, {2, 3}}, {true, {4}}}};
+  for (Shape::Node& node : shape.nodes) node.waits = true;
+  shape.keep_only_total_waits();
+  for (std::size_t i = 0; i < shape.nodes.size(); ++i) CHECK(shape.nodes[i].waits == (i != 2 && i != 3));
+  shape.nodes.emplace_back();
+  shape.keep_only_total_waits();
+  CHECK_FALSE(shape.has_waits());
+}

@@ -185,6 +185,20 @@ def _alone(result: Json) -> list[Table]:
     return [servers, trainers]
 
 
+def _first_tokens(result: Json) -> list[Table]:
+    note = "The time to a reply's first token, which the figures above leave out, and to its last."
+    table = Table(
+        "The decoder's replies", note, ["system and case", "replies", "first p50 ms", "worst", "mean reply ms"]
+    )
+    for key, stretches in (result.get("servers_alone", {}) | result.get("beside", {})).items():
+        firsts = [us for stretch in stretches for us in stretch.get("firsts_us", [])]
+        if key.split()[1] == "decoder" and firsts:
+            whole = sum(stretch["busy_seconds"] for stretch in stretches) * 1e6 / len(firsts)
+            figures = [f"{us / 1000:.2f}" for us in (percentile(firsts, 50), max(firsts), whole)]
+            table.rows.append([key, str(len(firsts)), *figures])
+    return [table] if table.rows else []
+
+
 def report(result: Json) -> Report:
     table = Table(
         "A server beside a trainer",
@@ -193,7 +207,7 @@ def report(result: Json) -> Report:
         " is a program without cugate; the rows of time-slicing and MPS beside one repeat those without.",
         ["case", "system", "samples", "p50 ms", "p99 ms", "p50", "p99", "trainer", "of the rest"],
     )
-    made = Report([table, *_alone(result)])
+    made = Report([table, *_first_tokens(result), *_alone(result)])
     groups: dict[str, list[Bar]] = {}
     for case in CASES.values():
         services = _services(result, case)

@@ -151,10 +151,12 @@ class Servers:
                 time.sleep(gaps.uniform(*_GAP_SECONDS) * gap_scale)
             marks = request()
             latencies += [b - a for a, b in itertools.pairwise(marks[1:] if len(marks) > 2 else marks)]
+            firsts.append(marks[1] - marks[0])
             return marks[-1] - marks[0]
 
         early: list[float] = []
         latencies: list[float] = []
+        firsts: list[float] = []
         began = time.monotonic()
         request()  # another model has had the caches
         while time.monotonic() < began + warm_up:
@@ -164,7 +166,7 @@ class Servers:
         while len(latencies) < samples:
             busy.append(answer(latencies))
         times = {"start": start, "end": time.monotonic(), "busy": sum(busy)}
-        return {**times, "latencies": latencies, "warm_up": early, "requests": len(busy)}
+        return {**times, "latencies": latencies, "warm_up": early, "requests": len(busy), "firsts": firsts[-len(busy) :]}
 
     def _build(self, name: str) -> None:
         self._requests[name] = build(name)
