@@ -1,5 +1,7 @@
 #include "tools/cugate/ucx/tune.hpp"
 
+#include <fmt/format.h>
+
 #include <fstream>
 
 #include "config/text.hpp"
@@ -53,7 +55,7 @@ std::string tune(config::Sources& sources, const config::Settings& settings) {
   }
   sources.environment.erase(note_variable);
   const Choice choice = choose(sources, settings);
-  if (choice.ratio.empty()) return std::string(ratio_variable) + " is left alone: " + choice.reason;
+  if (choice.ratio.empty()) return fmt::format("{} is left alone: {}", ratio_variable, choice.reason);
   sources.environment[ratio_variable] = choice.ratio;
   return sources.environment[note_variable] = note_start(choice.ratio) + choice.reason;
 }
