@@ -7,12 +7,9 @@
 #include <unistd.h>
 
 #include <bitset>
-#include <cstdio>
-#include <cstring>
 #include <mutex>
 #include <system_error>
 #include <utility>
-#include <vector>
 
 #include "shim/base/file.hpp"
 #include "shim/base/file_thread.hpp"
@@ -169,28 +166,6 @@ bool Board::reap(Time quiet_since) const noexcept {
   return reap_among([this, quiet_since](std::size_t slot) {
     return slot != locked_slot_ && layout_->slots[slot].tenancy.demand.heartbeat.load() <= quiet_since;
   });
-}
-
-bool Board::mapped_elsewhere() const noexcept {
-  struct Mapping {
-    unsigned long start, major, minor, inode;
-  };
-  std::vector<Mapping> mappings;
-  std::string text = base::read_text("/proc/self/maps");
-  std::replace(text.begin(), text.end(), '\n', '\0');
-  for (const char* line = text.c_str(); *line != '\0'; line += std::strlen(line) + 1) {
-    Mapping next{};
-    if (std::sscanf(line, "%lx-%*x %*s %*x %lx:%lx %lu", &next.start, &next.major, &next.minor, &next.inode) != 4)
-      break;
-    mappings.push_back(next);
-  }
-  // The file is known by what this list says of our own mapping, since on an overlay stat() says something else.
-  const auto start = reinterpret_cast<std::uintptr_t>(layout_);
-  const auto own = std::find_if(mappings.begin(), mappings.end(), [&](const Mapping& m) { return m.start == start; });
-  return own == mappings.end() || std::any_of(mappings.begin(), mappings.end(), [&](const Mapping& other) {
-           return other.start - start >= sizeof(Layout) && other.inode == own->inode && other.major == own->major &&
-                  other.minor == own->minor;
-         });
 }
 
 bool Board::unmap_file() noexcept {

@@ -9,7 +9,6 @@
 #include <algorithm>
 #include <filesystem>
 #include <functional>
-#include <optional>
 
 #include "shim/board/directory.hpp"
 #include "shim/board/layout.hpp"
@@ -52,8 +51,6 @@ class Board {
   // Whether the path has been removed, or now names another file.
   bool replaced() const noexcept;
 
-  // Whether this process maps the file anywhere else too, as it does for a GPU that reads a pause word. True in doubt.
-  bool mapped_elsewhere() const noexcept;
   // Gives up the file and its lock. The addresses stay valid, as private zeroes, for threads that still hold one.
   bool unmap_file() noexcept;
 

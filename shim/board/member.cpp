@@ -3,9 +3,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <chrono>
-#include <vector>
-
 namespace cugate::board {
 
 OwnSlot::OwnSlot(const std::filesystem::path& path, const Prepare& prepare) : board_(path, Board::Mode::join) {
@@ -37,7 +34,6 @@ void OwnSlot::vacate() const noexcept {
 }
 
 bool OwnSlot::release_file() noexcept {
-  if (board_.mapped_elsewhere()) return false;
   // A later wake would not reach a thread that sleeps on the file.
   Wakeups& wakeups = mine().wakeups;
   for (base::Futex* futex : {&wakeups.permit, &wakeups.watcher, &wakeups.completion, &wakeups.memory}) futex->wake();
@@ -52,19 +48,14 @@ void Member::rejoin() {
   OwnSlot& old = own_slot();
   current_ = slots_.emplace_back(std::make_unique<OwnSlot>(old.board().path(), prepare_)).get();
   old.vacate();
-  // By then the other threads have long finished what they began on the old slot.
-  earlier_.push_back({&old, base::now(), base::now() + std::chrono::seconds(1)});
+  rejoined_at_ = base::now();
 }
 
-void Member::open_earlier_slots() const noexcept {
-  for (auto next = earlier_.begin(); next != earlier_.end();) {
-    next->slot->mine().pause.level = PauseLevel::open;
-    const Time time = base::now();
-    const bool due = time >= next->release_at;
-    // An attempt reads the list of all mappings, so they grow rarer.
-    if (due) next->release_at = time + std::min<Duration>(time - next->left_at, std::chrono::minutes(10));
-    next = due && next->slot->release_file() ? earlier_.erase(next) : next + 1;
-  }
+void Member::open_earlier_slots() noexcept {
+  for (std::size_t i = released_; i + 1 < slots_.size(); ++i) slots_[i]->mine().pause.level = PauseLevel::open;
+  // By then the other threads have long finished what they began on the old slots.
+  if (base::now() < rejoined_at_ + std::chrono::seconds(1)) return;
+  while (released_ + 1 < slots_.size() && slots_[released_]->release_file()) ++released_;
 }
 
 }  // namespace cugate::board

@@ -30,7 +30,7 @@ class OwnSlot {
 
   // Others stop counting this process. The slot stays locked, so the GPU can go on reading its pause word.
   void vacate() const noexcept;
-  // For a vacated slot: lets go of the board's file, unless a GPU may still read it. Returns whether it did.
+  // For a vacated slot: lets go of the board's file. Returns whether it did.
   bool release_file() noexcept;
 
  private:
@@ -48,21 +48,15 @@ class Member {
 
   // Takes a slot on the file that now has the board's name, creating it if need be. One thread at a time. Throws Error.
   void rejoin();
-  // Queued work still reads the pause words of earlier slots, which a late writer may have closed. Once none
-  // can, this lets go of their files, whose memory returns when the last process has done so. The same thread.
-  void open_earlier_slots() const noexcept;
+  // Queued work still reads the pause words of earlier slots, which a late writer may have closed. After a while
+  // this lets go of their files, whose memory returns when the last process has done so. The same thread.
+  void open_earlier_slots() noexcept;
 
  private:
-  // A slot that has been left, and still maps its file.
-  struct Earlier {
-    OwnSlot* slot;
-    Time left_at;
-    Time release_at;  // the next attempt
-  };
-
   OwnSlot::Prepare prepare_;
   std::vector<std::unique_ptr<OwnSlot>> slots_;  // kept for good: other threads know a slot by its address
-  mutable std::vector<Earlier> earlier_;
+  std::size_t released_ = 0;                     // how many of those, from the first, no longer map their file
+  Time rejoined_at_{};
   std::atomic<OwnSlot*> current_{nullptr};
 };
 

@@ -1,7 +1,8 @@
 #include "shim/driver/cuda.hpp"
 
+#include <fmt/ranges.h>
+
 #include <array>
-#include <cstdio>
 #include <stdexcept>
 
 namespace cugate::driver {
@@ -30,14 +31,10 @@ Device describe_device(CUdevice ordinal) {
   check(cuda().cuDeviceGetUuid_v2(&uuid, ordinal), "cuDeviceGetUuid");
   check(cuda().cuDeviceGetName(name.data(), name.size() - 1, ordinal), "cuDeviceGetName");
   check(cuda().cuDeviceTotalMem_v2(&capacity, ordinal), "cuDeviceTotalMem");
-  Device device{ordinal, "GPU", name.data(), capacity};
-  for (int i = 0; i < 16; ++i) {
-    std::array<char, 4> digits{};
-    const bool starts_group = i == 0 || i == 4 || i == 6 || i == 8 || i == 10;
-    std::snprintf(digits.data(), digits.size(), starts_group ? "-%02x" : "%02x", uuid.bytes[i] & 0xFF);
-    device.uuid += digits.data();
-  }
-  return device;
+  const auto* bytes = reinterpret_cast<const unsigned char*>(uuid.bytes);
+  const auto hex = [&](int from, int to) { return fmt::format("{:02x}", fmt::join(bytes + from, bytes + to, "")); };
+  return {ordinal, fmt::format("GPU-{}-{}-{}-{}-{}", hex(0, 4), hex(4, 6), hex(6, 8), hex(8, 10), hex(10, 16)),
+          name.data(), capacity};
 }
 
 }  // namespace cugate::driver

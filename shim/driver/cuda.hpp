@@ -4,12 +4,11 @@
 #include <atomic>
 #include <string>
 
-#include "shim/driver/graph_calls.hpp"
-#include "shim/driver/memory_calls.hpp"
+#include "shim/driver/library.hpp"
 
 namespace cugate::driver {
 
-struct Cuda : GraphCalls, MemoryCalls {
+struct Cuda {
   CUGATE_CALL(cuGetErrorName);
   CUGATE_CALL(cuDriverGetVersion);
   CUGATE_CALL(cuDeviceGetCount);
@@ -47,6 +46,63 @@ struct Cuda : GraphCalls, MemoryCalls {
   CUGATE_CALL(cuFuncGetName);
   CUGATE_CALL(cuKernelGetName);
   CUGATE_CALL(cuLaunchKernelEx);
+
+  // For pause points inside graphs.
+  CUGATE_CALL(cuGraphClone);
+  CUGATE_CALL(cuGraphDestroy);
+  CUGATE_CALL(cuGraphGetNodes);
+  CUGATE_CALL(cuGraphGetEdges_v2);
+  CUGATE_CALL(cuGraphNodeFindInClone);
+  CUGATE_CALL(cuGraphNodeGetType);
+  CUGATE_CALL(cuGraphKernelNodeGetAttribute);
+  CUGATE_CALL(cuGraphMemcpyNodeGetParams);
+  CUGATE_CALL(cuGraphAddDependencies_v2);
+  CUGATE_CALL(cuGraphRemoveDependencies_v2);
+  CUGATE_CALL(cuGraphAddBatchMemOpNode);
+  CUGATE_CALL(cuGraphAddEventRecordNode);
+  CUGATE_CALL(cuGraphInstantiateWithFlags);
+  CUGATE_CALL(cuGraphExecUpdate_v2);
+  CUGATE_CALL(cuGraphExecDestroy);
+  CUGATE_CALL(cuGraphNodeSetEnabled);
+  CUGATE_CALL(cuGraphNodeSetParams);
+  CUGATE_CALL(cuGraphKernelNodeSetParams);
+  CUGATE_CALL(cuGraphKernelNodeSetParams_v2);
+  CUGATE_CALL(cuGraphMemcpyNodeSetParams);
+  CUGATE_CALL(cuGraphMemsetNodeSetParams);
+  CUGATE_CALL(cuGraphHostNodeSetParams);
+  CUGATE_CALL(cuGraphBatchMemOpNodeSetParams);
+  CUGATE_CALL(cuGraphEventRecordNodeSetEvent);
+  CUGATE_CALL(cuGraphEventWaitNodeSetEvent);
+
+  // For memory.
+  CUGATE_CALL(cuMemGetInfo_v2);
+  CUGATE_CALL(cuCtxSetCurrent);
+  CUGATE_CALL(cuDeviceGetAttribute);
+  CUGATE_CALL(cuDeviceGetMemPool);
+  CUGATE_CALL(cuMemPoolGetAttribute);
+  CUGATE_CALL(cuMemPoolTrimTo);
+  CUGATE_CALL(cuMemFree_v2);
+  CUGATE_CALL(cuMemFreeAsync);
+  CUGATE_CALL(cuCtxGetLimit);
+  CUGATE_CALL(cuDeviceGetGraphMemAttribute);
+  CUGATE_CALL(cuDeviceGraphMemTrim);
+  CUGATE_CALL(cuStreamQuery);
+  CUGATE_CALL(cuGraphUpload);
+  CUGATE_CALL(cuStreamSynchronize);
+  CUGATE_CALL(cuCtxSynchronize);
+  CUGATE_CALL(cuEventSynchronize);
+  CUGATE_CALL(cuStreamGetId);
+  CUGATE_CALL(cuMemcpyAsync);
+  CUGATE_CALL(cuDeviceGetDefaultMemPool);
+  CUGATE_CALL(cuMemAddressReserve);
+  CUGATE_CALL(cuMemAddressFree);
+  CUGATE_CALL(cuMemCreate);
+  CUGATE_CALL(cuMemRelease);
+  CUGATE_CALL(cuMemMap);
+  CUGATE_CALL(cuMemUnmap);
+  CUGATE_CALL(cuMemSetAccess);
+  CUGATE_CALL(cuMemGetAllocationGranularity);
+  CUGATE_CALL(cuCtxDisablePeerAccess);
 };
 
 namespace detail {

@@ -23,7 +23,7 @@ Gate::Gate(const driver::Device& device, board::Member& member, contexts::Contex
       pause_words_(log),
       slices_(
           device, groups, contexts, arbiter_, [this](int change) { permit_.bypass(change); }, log),
-      watcher_(member, arbiter_, permit_, trackers_, time_account_, pause_words_, slices_, log) {}
+      watcher_(arbiter_, permit_, trackers_, time_account_, pause_words_, slices_, log) {}
 
 void Gate::start() {
   base::start_thread("cugate-watcher", [this] { watcher_.run(); });

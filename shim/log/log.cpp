@@ -144,6 +144,11 @@ void Log::write(std::string_view event, const Fields& fields, Level level) {
 
 void Log::warn(std::string_view message) { write("warning", Fields().text("message", message), Level::warning); }
 
+void Log::tell_user(std::string_view message) {
+  base::tell_user(message);
+  warn(message);
+}
+
 void Log::flush() {
   write_queue();
   report_failure();

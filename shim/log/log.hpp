@@ -39,6 +39,8 @@ class Log {
   void write(std::string_view event, const Fields& fields, Level level = Level::info);
   // A `warning` record with a `message`.
   void warn(std::string_view message);
+  // The same, and a line on stderr.
+  void tell_user(std::string_view message);
 
   // Makes no system call when nothing is queued, and leaves no descriptor open.
   void flush();

@@ -1,13 +1,9 @@
 #include "shim/trace/occupancy.hpp"
 
-#include "shim/driver/library.hpp"
+#include "shim/driver/cuda.hpp"
 
 namespace cugate::trace {
 namespace {
-
-struct Calls {
-  CUGATE_CALL(cuDeviceGetAttribute);
-};
 
 // Where several limits meet, lifting a later one here would gain nothing.
 const char* limit_name(unsigned factors) {
@@ -19,10 +15,9 @@ const char* limit_name(unsigned factors) {
 }  // namespace
 
 cudaOccDeviceProp properties_of(CUdevice device) {
-  const Calls calls;
   const auto get = [&](CUdevice_attribute attribute) {
     int value = 0;
-    calls.cuDeviceGetAttribute(&value, attribute, device);
+    driver::cuda().cuDeviceGetAttribute(&value, attribute, device);
     return value;
   };
   cudaOccDeviceProp properties;

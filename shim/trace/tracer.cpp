@@ -54,9 +54,7 @@ void Tracer::start_recorder() {
     recorder_->start();
   } catch (const std::runtime_error& error) {
     recorder_.reset();
-    const std::string message = std::string("kernels are not traced: ") + error.what();
-    base::tell_user(message);
-    log_.warn(message);
+    log_.tell_user(std::string("kernels are not traced: ") + error.what());
   }
 }
 
@@ -98,10 +96,8 @@ void Tracer::give_way(const char* call) noexcept {
     const auto has_left = [this] { return cupti_use_.load() == CuptiUse::left; };
     if (!base::wait_for(exit_patience, has_left, base::woken_by(changed_))) cupti_use_ = CuptiUse::left;
     recorder_->cupti().unsubscribe();
-    const std::string message =
-        std::string("kernels are not traced from here on: the program's own profiler takes CUPTI, with ") + call;
-    base::tell_user(message);
-    log_.warn(message);
+    log_.tell_user(std::string("kernels are not traced from here on: the program's own profiler takes CUPTI, with ") +
+                   call);
   } catch (const std::exception& error) {
     base::tell_user(error.what());
   }
@@ -127,9 +123,8 @@ void Tracer::write() {
 void Tracer::finish() {
   finishing_ = true;
   changed_.wake();
-  if (base::wait_for(
-          exit_patience, [this] { return finished_.load(); }, base::woken_by(changed_)))
-    return;
+  const auto is_finished = [this] { return finished_.load(); };
+  if (base::wait_for(exit_patience, is_finished, base::woken_by(changed_))) return;
   if (base::HookScope::is_open()) return;  // a signal handler's exit must take no lock
   write();
   log_.warn("the last kernels are missing from the trace: CUPTI did not hand them over at exit");

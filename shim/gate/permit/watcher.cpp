@@ -3,8 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "shim/base/message.hpp"
-#include "shim/board/process_state.hpp"
+#include "shim/base/file.hpp"
 
 namespace cugate::gate {
 namespace {
@@ -17,6 +16,16 @@ constexpr Duration suspect_after = 15ms;
 constexpr Duration sibling_interval = 2ms;
 constexpr Duration survey_interval = 500ms;
 
+// By a signal or a debugger. False if unknown. This only saves a wait: nothing else depends on a PID.
+bool is_stopped(int pid) try {
+  const std::string line = base::read_text("/proc/" + std::to_string(pid) + "/stat");
+  // The state follows the name, which may hold anything.
+  const std::size_t end_of_name = line.rfind(") ");
+  return end_of_name != std::string::npos && line.find_first_of("Tt", end_of_name) == end_of_name + 2;
+} catch (const std::bad_alloc&) {
+  return false;
+}
+
 }  // namespace
 
 void Watcher::run() {
@@ -25,7 +34,7 @@ void Watcher::run() {
     const std::uint32_t ticket = futex.ticket();
     const Time now = base::now();
     Time wake_at = now + tick;
-    member_.open_earlier_slots();
+    arbiter_.member().open_earlier_slots();
     if (arbiter_.has_left()) {
       arbiter_.own_slot().vacate();
     } else {
@@ -56,7 +65,7 @@ void Watcher::follow_board() {
   const board::OwnSlot& old = arbiter_.own_slot();
   if (!old.board().replaced()) return;
   try {
-    member_.rejoin();
+    arbiter_.member().rejoin();
     permit_.announce();
     old.mine().wakeups.permit.wake();
     old.mine().wakeups.completion.wake();
@@ -64,10 +73,7 @@ void Watcher::follow_board() {
     log_.warn(old.board().path().string() + " was removed or replaced; joined the new board");
   } catch (const board::Error& error) {
     if (std::exchange(rejoin_failed_, true)) return;
-    const std::string message =
-        std::string("the board is gone, so newcomers are not gated with this process: ") + error.what();
-    log_.warn(message);
-    base::tell_user(message);
+    log_.tell_user(std::string("the board is gone, so newcomers are not gated with this process: ") + error.what());
   }
 }
 
@@ -95,8 +101,8 @@ bool Watcher::check_holders(Time now, bool reap) {
     if (lease < now || lease > now + lease_length - suspect_after) return;
     // The kernel can tell a stop from a busy CPU. Where it cannot be asked, the lease runs out.
     const bool visible = holder.identity.pid_namespace.load() == own_slot.mine().identity.pid_namespace.load();
-    found |= visible && board::is_stopped(holder.identity.pid.load()) &&
-             holder.demand.lease.compare_exchange_strong(lease, {});
+    found |=
+        visible && is_stopped(holder.identity.pid.load()) && holder.demand.lease.compare_exchange_strong(lease, {});
   });
   return found;
 }

@@ -16,10 +16,9 @@ namespace cugate::gate {
 
 class Watcher {
  public:
-  Watcher(board::Member& member, Arbiter& arbiter, Permit& permit, StreamTrackers& trackers, TimeAccount& time_account,
+  Watcher(Arbiter& arbiter, Permit& permit, StreamTrackers& trackers, TimeAccount& time_account,
           PauseWords& pause_words, SliceSetter& slices, log::Log& log)
-      : member_(member),
-        arbiter_(arbiter),
+      : arbiter_(arbiter),
         permit_(permit),
         trackers_(trackers),
         time_account_(time_account),
@@ -39,7 +38,6 @@ class Watcher {
   // Returns whether it found one dead or stopped.
   bool check_holders(Time now, bool reap);
 
-  board::Member& member_;
   Arbiter& arbiter_;
   Permit& permit_;
   StreamTrackers& trackers_;

@@ -25,6 +25,7 @@ class Arbiter {
  public:
   explicit Arbiter(board::Member& member) : member_(member) {}
 
+  board::Member& member() const { return member_; }
   board::OwnSlot& own_slot() const { return member_.own_slot(); }
   board::TurnView read_turn() const noexcept;
 

@@ -7,7 +7,7 @@
 
 namespace cugate::process::handlers {
 
-using driver::GraphCalls;
+using driver::Cuda;
 
 template <contexts::Flavour F>
 constexpr auto launch_graph = [](Process& process, auto& real, CUgraphExec exec, CUstream stream) {
