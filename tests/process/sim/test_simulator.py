@@ -72,7 +72,8 @@ def test_a_version_and_a_flavour_choose_the_symbol_before_init(world, name, vers
 
 def test_the_real_runtime_resolves_its_symbols_and_stops(world):
     cache = (BUILD / "CMakeCache.txt").read_text().splitlines()
-    (runtime,) = [line.partition("=")[2] for line in cache if line.startswith("CUDA_cudart_LIBRARY:")]
+    (folder,) = [line.partition("=")[2] for line in cache if line.startswith("CUDAToolkit_LIBRARY_DIR:")]
+    runtime = f"{folder}/libcudart.so"
     p = world.start(preload=False)
     assert p(f"ctypes.CDLL({runtime!r}).cudaGetDeviceCount(ctypes.byref(ctypes.c_int()))") != 0
     assert p('cu.calls("cuGetProcAddress")') > 300

@@ -159,12 +159,12 @@ def test_threads_race_moves_in_two_processes(world):
     ]
     with ThreadPoolExecutor() as pool:
         until(lambda: list(pool.map(lambda each: evict(world, each), puppets)) and len(world.logs("restore")) > 40)
+    until(lambda: world.logs("spill", reason="oom"))
     stop.set()
     assert all(race.result() > 0 for race in races)
     for puppet in puppets:
         assert puppet("intact()")
         until(lambda puppet=puppet: sum(status(world, puppet)[key] for key in ("memory", "spilled")) == 24 * MiB)
-    assert world.logs("spill", reason="oom")
 
 
 def test_the_checks_for_a_real_gpu_pass_here(world):
