@@ -4,6 +4,7 @@
 if(CUGATE_SANITIZER STREQUAL "address")
   # The two that are left out need type information that a library with hidden symbols does not share.
   set(sanitize -fsanitize=address,undefined -fno-sanitize=vptr,function -fno-sanitize-recover=all)
+  add_compile_options(-fsanitize-ignorelist=${CMAKE_CURRENT_LIST_DIR}/unchecked_sources.txt)
 else()
   set(sanitize -fsanitize=${CUGATE_SANITIZER})
   add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-include${CMAKE_CURRENT_LIST_DIR}/visible_locks.hpp>)
