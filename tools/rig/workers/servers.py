@@ -166,7 +166,13 @@ class Servers:
         while len(latencies) < samples:
             busy.append(answer(latencies))
         times = {"start": start, "end": time.monotonic(), "busy": sum(busy)}
-        return {**times, "latencies": latencies, "warm_up": early, "requests": len(busy), "firsts": firsts[-len(busy) :]}
+        return {
+            **times,
+            "latencies": latencies,
+            "warm_up": early,
+            "requests": len(busy),
+            "firsts": firsts[-len(busy) :],
+        }
 
     def _build(self, name: str) -> None:
         self._requests[name] = build(name)
