@@ -54,6 +54,19 @@ def busy_night(world):
         write(world, name, *lines)
 
 
+def lab_day(world):
+    """100 s from 03:10:00. alice's three light jobs hold permits for longer than bob's one, and receive less."""
+    bob, trials = SERVER | {"label": "vm"}, [{"pid": pid, "name": "trial.py", "label": "vm"} for pid in (1, 2, 3)]
+    for trial in trials:
+        behind = [(bob, 0.2), (trials[trial["pid"] % 3], 0.05)]
+        figures = {"user": "alice", "gpu_us": 100_000, "memory": 2 * GiB}
+        write(world, f"trial{trial['pid']}", *(sample(at, 0.75, behind, **figures, **trial) for at in range(1, 101)))
+    bob |= {"user": "bob"}
+    lines = [sample(at, 1, gpu_us=700_000, memory=(10 if at < 50 else 30) * GiB, **bob) for at in range(1, 101)]
+    lines.insert(50, line("oom", 50, gpu=GPU, outcome="rescued", wanted=GiB, waited_us=5 * SECOND, **bob))
+    write(world, "bob", *lines)
+
+
 def hostile_names(world):
     """HOSTILE stands wherever a log has text that a program or a user chose."""
     who = {"name": HOSTILE, "user": HOSTILE, "label": HOSTILE, "gpu": HOSTILE}

@@ -20,8 +20,8 @@ class Terminal:
         assert result.returncode == 0, result.stderr
         return result.stdout
 
-    def open(self, width=80, height=24, **env):
-        command = f"{shlex.quote(str(BUILD / 'bin/cugate'))} top --every 100ms; echo exit status $?; read -r _"
+    def open(self, width=80, height=24, top=(BUILD / "bin/cugate", "top"), **env):
+        command = f"{shlex.join(map(str, top))} --every 100ms; echo exit status $?; read -r _"
         env = {"LC_ALL": "C.UTF-8", "NO_COLOR": None, "SHELL": "/bin/sh", "TMUX": None} | env
         self.tmux("new-session", "-d", "-x", width, "-y", height, command, **env)
         self.shows("q quit")

@@ -17,6 +17,7 @@
 #include "tools/cugate/commands/report.hpp"
 #include "tools/cugate/commands/run.hpp"
 #include "tools/cugate/commands/set.hpp"
+#include "tools/cugate/commands/setup.hpp"
 #include "tools/cugate/commands/status.hpp"
 #include "tools/cugate/commands/top.hpp"
 #include "tools/cugate/common/failure.hpp"
@@ -94,6 +95,22 @@ void add_doctor(CLI::App& app) {
   add_config_and_driver(subcommand, options.flags, options.simulate);
 }
 
+void add_setup(CLI::App& app) {
+  CLI::App& subcommand = *app.add_subcommand("setup", "As root: let several users share this machine's GPUs");
+  SetupOptions& options = options_for(subcommand, set_up);
+  subcommand
+      .add_option("--user", options.users, "Add these to the group; by default a new group takes all local people")
+      ->type_name("USER")
+      ->delimiter(',');
+  subcommand.add_option("--group", options.group, "A group that exists, in place of cugate")->type_name("NAME");
+  subcommand.add_flag("--logins", options.logins, "Preload cugate in every login shell");
+  subcommand.add_option("--service", options.services, "Preload cugate in this systemd service")
+      ->type_name("UNIT")
+      ->delimiter(',');
+  subcommand.add_flag("-n,--dry-run", options.dry_run, "Only show what would change");
+  subcommand.add_flag("-y,--yes", options.yes, "Do not ask first");
+}
+
 void add_config(CLI::App& app) {
   CLI::App& parent = *app.add_subcommand("config", "Check, show or start a config file")->require_subcommand(1);
   const auto add = [&](const std::string& name, const std::string& help, auto action) -> ConfigOptions& {
@@ -121,13 +138,15 @@ void add_status(CLI::App& app) {
 
 void add_top(CLI::App& app) {
   CLI::App& subcommand = *app.add_subcommand("top", "Watch and steer the processes on each GPU");
-  subcommand.add_option("--every", options_for(subcommand, show_top).every, "The time between updates; 1s by default")
-      ->type_name("PERIOD");
+  TopOptions& options = options_for(subcommand, show_top);
+  subcommand.add_option("--every", options.every, "The time between updates; 1s by default")->type_name("PERIOD");
+  subcommand.add_option("--user", options.user, "Only this user's processes")->type_name("USER");
 }
 
 void add_selection(CLI::App& subcommand, Selection& selection) {
   records::FilterFlags& filter = selection.filter;
   subcommand.add_option("--pid", filter.pids, "Only these processes")->type_name("PID")->delimiter(',');
+  subcommand.add_option("--user", filter.users, "Only these users' processes")->type_name("USER")->delimiter(',');
   subcommand.add_option("--event", filter.events, "Only these events, such as wait,evict,oom")
       ->type_name("EVENT")
       ->delimiter(',');
@@ -143,6 +162,7 @@ void add_log(CLI::App& app) {
   add_selection(subcommand, options.selection);
   subcommand.add_flag("-f,--follow", options.follow, "Go on printing records as they are written");
   subcommand.add_option("-n,--lines", options.lines, "Start with the last N records, or 'all'")->type_name("N");
+  subcommand.add_flag("--samples", options.samples, "Also show each second's samples, and traced kernels");
   subcommand.add_flag("--json", options.json, "Print the records as written, one JSON object a line");
 }
 
@@ -150,7 +170,11 @@ void add_report(CLI::App& app) {
   CLI::App& subcommand = *app.add_subcommand("report", "Say what happened, and who waited behind whom");
   ReportOptions& options = options_for(subcommand, show_report);
   add_selection(subcommand, options.selection);
-  subcommand.add_option("--format", options.format, "text, html or perfetto; by default as FILE's extension says")
+  subcommand.add_option("--by", options.by, "process (the default), or user for each user's accounts")
+      ->type_name("WHAT");
+  subcommand
+      .add_option("--format", options.format,
+                  "text, html, perfetto, or by user json; by default as FILE's extension says")
       ->type_name("FORM");
   subcommand.add_option("-o,--output", options.output, "Write this file, such as report.html")->type_name("FILE");
   subcommand.add_option("--rows", options.rows, "The most rows in a table, or 'all'")->type_name("N");
@@ -164,7 +188,8 @@ void add_metrics(CLI::App& app) {
 }
 
 void add_who(CLI::App& subcommand, std::string& who) {
-  subcommand.add_option("WHO", who, "A PID, or a slot as slot:N or slot:GPU:N")->required();
+  subcommand.add_option("WHO", who, "A PID, a slot as slot:N or slot:GPU:N, or all of a user's processes as user:NAME")
+      ->required();
 }
 
 void add_set(CLI::App& app) {
@@ -231,6 +256,7 @@ int dispatch(int count, char** words) {
   add_set(app);
   add_evict(app);
   add_doctor(app);
+  add_setup(app);
   if (describe_syntax(app, Words(words + std::min(count, 1), end))) return 0;
   try {
     app.parse(static_cast<int>(dashes - words), words);

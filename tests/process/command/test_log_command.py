@@ -96,6 +96,12 @@ WORDINGS = [
     ("slices", {"compute_us": 250, "copy_us": 128, "reason": "r"}, "250 us for kernels, 128 us for copies: r"),
     ("slices", {"compute_us": 10000, "copy_us": 0}, "10 ms for kernels, the driver's own for copies"),
     ("slices", {"compute_us": 0, "copy_us": 0, "reason": "alone"}, "the driver's own: alone"),
+    ("slice_probe", {"seen": True}, "saw a short time slice take effect"),
+    (
+        "slice_probe",
+        {"seen": False},
+        "saw no effect of a short time slice: the card ignores it, or no neighbour was busy",
+    ),
     ("warning", {"message": "no pause points"}, "no pause points"),
     (
         "pressure",
@@ -139,14 +145,14 @@ WORDINGS = [
 def test_each_event_is_put_into_words(world):
     write(world, "a.0", *(line(event, **fields) for event, fields, _ in WORDINGS))
     expected = [f"2026-01-31 03:10:00.000 train.py[7] {event:8} {words}" for event, _, words in WORDINGS]
-    assert world.cugate("log", TZ="UTC").stdout.splitlines() == expected
+    assert world.cugate("log", "--samples", TZ="UTC").stdout.splitlines() == expected
 
 
 def test_fields_of_the_wrong_type_harm_nothing(world):
     odd = [None, "x", -(2**70), 1e308, [[1]], {"a": {"us": []}}]
     lines = [line(event, **dict.fromkeys(fields, value)) for event, fields, _ in WORDINGS for value in odd]
     write(world, "a.0", *lines)
-    result = world.cugate("log")
+    result = world.cugate("log", "--samples")
     assert (result.returncode, len(result.stdout.splitlines())) == (0, len(lines))
 
 
@@ -285,3 +291,24 @@ def test_the_librarys_own_records_are_read(world):
     assert result.stderr == ""
     for words in ('priority = "high"', "took slot 0 on device 0", "stream 0 has priority -", "exited after 3 launches"):
         assert words in result.stdout
+
+
+def test_events_lead_and_samples_come_on_request(world):
+    write(world, "a.0", line("sample"), line("kernel"), line("oom", 1), line("sample", 2))
+
+    def events(*flags):
+        return [text.split()[3] for text in world.cugate("log", *flags).stdout.splitlines()]
+
+    assert (events(), events("-n", 1), events("--event", "sample")) == (["oom"], ["oom"], ["sample"] * 2)
+    assert events("--samples") == ["sample", "kernel", "oom", "sample"] and len(seconds(world)) == 4
+    assert "--samples shows more" in world.cugate("log", "--since", "2026-01-31T03:10:02Z").stderr
+
+
+@pytest.mark.parametrize("command", ["log", "report"])
+def test_a_broken_config_hides_no_log(world, command):
+    write(world, "a.0", line(message="still here"))
+    world.config(f'log.dir = "{world.log_dir}"')
+    results = [world.cugate(command, CUGATE_PRIORITY="hihg", CUGATE_LOG_DIR=None)]
+    world.config("nonsense")
+    for result, cause in zip([*results, world.cugate(command)], ["CUGATE_PRIORITY", "config.toml:1"], strict=True):
+        assert (result.returncode, "still here" in result.stdout, result.stderr.count(cause)) == (0, True, 1)

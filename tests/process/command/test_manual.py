@@ -71,6 +71,8 @@ def test_each_command_and_flag_is_completed(world):
         ("log --event oom,wai", ["oom,wait"]),
         ("log --since ", []),
         ("report -o ", "files"),
+        ("report --by u", ["user"]),
+        ("report --by user --format ", ["text", "html", "json"]),
         ("set 1 weight=2 m", ["min_share=", "max_share=", "memory_limit="]),
     ],
 )
@@ -90,6 +92,8 @@ def test_a_running_process_is_offered(world):
     puppet = world.start()
     puppet("cu.context()")
     assert offered(world, "evict ") == [str(puppet.pid)]
+    [user] = offered(world, "top --user ")
+    assert offered(world, "evict us") == [f"user:{user}"]
 
 
 def check_shell(world, terminal, shell, setup):

@@ -81,3 +81,9 @@ def test_a_link_is_written_through(world):
 def test_wrong_flags(world, flags, status, said):
     result = world.cugate("metrics", *flags)
     assert result.returncode == status and said in result.stderr
+
+
+def test_a_dash_is_stdout(world):
+    assert "cugate_build_info" in world.cugate("metrics", "-o", "-").stdout
+    assert world.cugate("metrics", "-o", "-", "--every", "1s").returncode == 2
+    assert not (world.path / "-").exists()

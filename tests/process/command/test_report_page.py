@@ -3,7 +3,20 @@
 import re
 
 import pytest
-from reporting import GPU, HOSTILE, SECOND, Browser, busy_night, hostile_names, line, report, sample, write, write_log
+from reporting import (
+    GPU,
+    HOSTILE,
+    SECOND,
+    Browser,
+    busy_night,
+    hostile_names,
+    lab_day,
+    line,
+    report,
+    sample,
+    write,
+    write_log,
+)
 
 pytestmark = pytest.mark.browser
 
@@ -168,4 +181,36 @@ def test_a_log_with_no_gpu_in_it_still_makes_a_page(world, page):
     page.open()
     assert page.each("#timeline", "it.hidden") == [True]
     assert page.each("#events td.prose") == ["no driver"]
-    assert "skipped 1 torn" in page.each("main > .note")[0]
+    assert "skipped 1 torn" in page.each("#remark")[0]
+
+
+def test_the_page_by_user_stacks_their_gpu_time_memory_and_waits(world, page):
+    lab_day(world)
+    page.open("--by", "user")
+    assert page.each("h1") + page.each(".legend li") == ["bob received 70 s of GPU time, 70% of all.", "bob", "alice"]
+    bob, alice = (91, 141, 239), (76, 195, 217)
+    gpu, memory, waited = (f".by-user-{figure} canvas" for figure in ("gpu", "memory", "waited"))
+    assert [page.share(gpu, user, 0.2, 0.8) for user in (bob, alice)] == pytest.approx([0.66, 0.28], abs=0.02)
+    assert page.share(memory, bob, 0.6, 0.9) == pytest.approx(3 * page.share(memory, bob, 0.2, 0.4), abs=0.03)
+    assert page.tip(memory, 0.755).splitlines()[1:] == ["bob: 30.0 GiB", "alice: 6.0 GiB"]
+    assert page.tip(waited, 0.475).splitlines()[1:] == ["bob: 1.0 jobs", "alice: 0.8 jobs"]
+    assert page.each("#users td:first-child") == ["bob", "alice"]
+    page.drag(gpu, 0.505, 0.745)
+    assert page.view() == ("10:50", "11:15") and "--by user" in page.each("#command")[0]
+
+    hostile_names(world)
+    write(world, "crowd", *(sample(1, pid=100 + n, user=f"user{n}", gpu_us=0) for n in range(4)))
+    page.open("--by", "user")
+    assert any(name.startswith(HOSTILE[:40]) for name in page.each(".legend li"))
+    assert page.browser.evaluate("window.hit") is None
+    write(world, "crowd", *(sample(1, pid=200 + n, user=f"guest{n}", gpu_us=1) for n in range(5)))
+    page.open("--by", "user")
+    assert page.each(".legend li")[7:] == ["5 others"]
+
+
+def test_the_legend_has_the_colour_of_each_mark(world, page):
+    write(world, "a", sample(1), line("config", 5, message="edited"), sample(10))
+    page.open()
+    colours = page.each(".legend i", "getComputedStyle(it).backgroundColor")
+    grey = tuple(map(int, re.findall(r"\d+", dict(zip(page.each(".legend li"), colours, strict=True))["other event"])))
+    assert page.share(".lane canvas", grey, 0.49, 0.51) > page.share(".lane canvas", grey, 0.6, 0.7) == 0

@@ -23,6 +23,15 @@ def test_changes_are_in_force_on_return_and_default_undoes_them(world):
     until(lambda: "weight = 2.5" in world.cugate("log", "--event", "config").stdout)
 
 
+def test_it_says_the_value_that_applies(world):
+    puppet = ready(world)
+    assert (
+        "max_share = 33.3%, weight = 1.235"
+        in world.cugate("set", puppet.pid, "max_share=33.33%", "weight=1.2346").stdout
+    )
+    assert [on_each_gpu(world, puppet, key) for key in ("max_share", "weight")] == [[0.333], [1.235]]
+
+
 def test_min_share_is_given_lifted_and_taken_back(world):
     world.env["CUGATE_SIM_GPUS"] = "2"
     puppet = ready(world, CUGATE_MIN_SHARE="10%")
@@ -76,6 +85,8 @@ def test_a_slot_names_the_process_on_all_its_gpus(world):
         ("priority=hihg", 'did you mean "high"'),
         ("wieght=2", 'did you mean "weight"'),
         ("max_share=0%", "above 0%"),
+        ("max_share=0.01%", "under 0.1%"),
+        ("min_share=0.05%", "under 0.1%"),
         ("min_share=25", "not a percentage"),
         ("memory_limit=-1", "not an amount of memory"),
         ("priority", "KEY=VALUE"),

@@ -1,10 +1,11 @@
 """`cugate status`."""
 
 import json
+import re
 import sys
 
 import pytest
-from gating import member
+from gating import ONE_PERMIT, hold, knock, member, ready
 from harness import GiB, MiB, until
 from harness.puppet import INSIDE
 
@@ -126,3 +127,18 @@ def test_a_broken_board_is_named_and_hides_no_other(world):
     result = world.cugate("status", "--json")
     assert result.returncode == 1 and "GPU-0.board3 is not a cugate board" in result.stderr
     assert json.loads(result.stdout)["gpus"][0]["processes"][0]["pid"] == puppet.pid
+
+
+def test_a_namesake_has_its_pid_and_a_groups_limit_is_marked(world):
+    world.config(ONE_PERMIT)
+    holder, waiter = (
+        ready(world, CUGATE_MEMORY_LIMIT="1GiB", CUGATE_GROUP="sweep"),
+        ready(world, CUGATE_MEMORY_LIMIT="2GiB"),
+    )
+    hold(world, holder)
+    knock(world, waiter)
+    assert re.search(rf"waiting +{holder.pid} serve.py ", world.cugate("status").stdout)
+    until(lambda: len({record["pid"] for record in world.logs("sample")}) == 2)
+    for words in (["status"], ["status", "--memory"], ["report"]):
+        text = world.cugate(*words).stdout
+        assert "1.0 GiB shared" in text and "2.0 GiB" in text and text.count("shared") == 1

@@ -47,7 +47,7 @@ def test_every_record_of_the_log_is_read(world, folder):
     records = [json.loads(line) for line in written]
     assert len({record["event"] for record in records}) >= 17
     assert sorted(read("log", "--json").splitlines()) == sorted(written)
-    assert len(read("log").splitlines()) == len(written)
+    assert len(read("log", "--samples").splitlines()) == len(written)
     for form in ("text", "html", "perfetto"):
         report = read("report", "--format", form)
         assert all(str(record["pid"]) in report for record in records) and "gemm" in report, form

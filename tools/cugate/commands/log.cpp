@@ -91,11 +91,15 @@ void follow(Reader& reader, Printer& printer) {
 
 void show_log(const LogOptions& options) {
   const std::optional<std::size_t> lines = wanted_lines(options);
-  Reader reader = open_log(options.selection, options.follow ? Reader::Mode::follow : Reader::Mode::once);
+  records::Filter filter = parse_filter(options.selection.filter, records::now());
+  filter.routine = options.samples || options.json || !filter.events.empty();
+  Reader reader(find_logs(options.selection), filter, options.follow ? Reader::Mode::follow : Reader::Mode::once);
   Printer printer(options.json);
   const bool any = lines ? print_last(reader, printer, *lines) : print_all(reader, printer);
   const bool worth_a_hint = options.follow ? !reader.has_logs() : !any;
-  if (worth_a_hint && reader.problems().refusals.empty()) text::say(empty_hint(reader));
+  if (worth_a_hint && reader.problems().refusals.empty()) {
+    text::say(empty_hint(reader, filter) + (filter.routine || !reader.has_logs() ? "" : "; --samples shows more"));
+  }
   if (options.follow) follow(reader, printer);
   finish_reading(reader);
 }

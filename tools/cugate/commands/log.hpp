@@ -8,6 +8,7 @@ namespace cugate::command {
 struct LogOptions {
   Selection selection;
   bool json = false;
+  bool samples = false;
   bool follow = false;
   std::string lines;  // how many of the last records to show; empty for all
 };

@@ -6,7 +6,7 @@
 namespace cugate::command {
 
 struct MetricsOptions {
-  std::string output;  // empty: stdout
+  std::string output;  // empty or "-": stdout
   std::string every;   // empty: once
 };
 

@@ -1,6 +1,5 @@
 #include "tools/cugate/commands/report.hpp"
 
-#include "config/load.hpp"
 #include "config/text.hpp"
 #include "config/units.hpp"
 #include "tools/cugate/common/failure.hpp"
@@ -13,15 +12,24 @@
 namespace cugate::command {
 namespace {
 
-enum class Format { text, html, perfetto };
+enum class Format { text, html, perfetto, json };
 
-Format format_of(const ReportOptions& options) {
+bool is_by_user(const ReportOptions& options) {
+  const std::string subject = config::folded(options.by);
+  if (subject == "user" || subject == "process") return subject == "user";
+  throw Failure(usage_status, "--by: " + config::cited(options.by) + " is not process or user");
+}
+
+Format format_of(const ReportOptions& options, bool by_user) {
   const std::string name = config::folded(options.format);
   const std::string extension = config::folded(std::filesystem::path(options.output).extension().native());
   if (name == "html" || (name.empty() && (extension == ".html" || extension == ".htm"))) return Format::html;
-  if (name == "perfetto" || (name.empty() && extension == ".json")) return Format::perfetto;
+  if (name == (by_user ? "json" : "perfetto") || (name.empty() && extension == ".json")) {
+    return by_user ? Format::json : Format::perfetto;
+  }
   if (name == "text" || name.empty()) return Format::text;
-  throw Failure(usage_status, "--format: " + config::cited(options.format) + " is not text, html or perfetto");
+  throw Failure(usage_status, "--format: " + config::cited(options.format) + " is not text, html or " +
+                                  (by_user ? "json" : "perfetto") + (name == "json" ? "; JSON needs --by user" : ""));
 }
 
 std::size_t rows_of(const ReportOptions& options, Format format) {
@@ -40,7 +48,20 @@ void read_into(auto& sink, records::Reader& reader, Format format) {
   for (; const records::Record* record = reader.next(); progress.step()) sink.add(*record);
 }
 
-// Returns whether any record was in scope.
+// These two return whether any record was in scope.
+bool write_accounts(records::Reader& reader, const report::Scope& scope, Format format, std::size_t rows,
+                    report::Output& output) {
+  report::AccountBuilder builder(scope);
+  read_into(builder, reader, format);
+  if (builder.empty()) return false;
+  const report::Accounts accounts = builder.finish();
+  const std::string remark = left_out(reader.problems());
+  if (format == Format::text) write_text(accounts, rows, remark, output);
+  if (format == Format::html) write_html(accounts, rows, remark, output);
+  if (format == Format::json) write_json(accounts, remark, output);
+  return true;
+}
+
 bool write_report(records::Reader& reader, const report::Scope& scope, Format format, std::size_t rows,
                   report::Output& output) {
   if (format == Format::perfetto) {
@@ -49,41 +70,42 @@ bool write_report(records::Reader& reader, const report::Scope& scope, Format fo
     return trace.finish();
   }
   report::Builder builder(scope);
-  if (scope.window().start != records::Time::min()) builder.read_headings(reader.dir());
+  if (scope.window().start != records::Time::min()) {
+    for (const std::filesystem::path& dir : reader.places().all()) builder.read_headings(dir);
+  }
   read_into(builder, reader, format);
   if (builder.empty()) return false;
-  if (format == Format::text) {
-    write_text(builder.summary(), rows, output);
-  } else {
-    const records::Problems& problems = reader.problems();
-    write_html(builder.summary(), rows, problems.refusals.empty() ? skipped_note(problems) : problems.refusals[0],
-               output);
-  }
+  if (format == Format::text) write_text(builder.summary(), rows, left_out(reader.problems()), output);
+  if (format == Format::html) write_html(builder.summary(), rows, left_out(reader.problems()), output);
   return true;
 }
 
 }  // namespace
 
 void show_report(const ReportOptions& options) {
-  const Format format = format_of(options);
+  const bool by_user = is_by_user(options);
+  if (by_user && !options.selection.filter.events.empty()) {
+    throw Failure(usage_status, "--event: a report by user lists no events; leave it out");
+  }
+  const Format format = format_of(options, by_user);
   const std::size_t rows = rows_of(options, format);
   report::Output output(options.output);
-  if (format != Format::text && output.is_terminal()) {
+  if ((format == Format::html || format == Format::perfetto) && output.is_terminal()) {
     throw Failure(usage_status, std::string("name a file for the report, such as -o ") +
                                     (format == Format::html ? "report.html" : "trace.json"));
   }
   if (std::filesystem::path(options.output).extension() == ".jsonl") {
     throw Failure(usage_status, "--output: a .jsonl file is a log; name a .txt, .html or .json file");
   }
-  const report::Scope scope(parse_filter(options.selection.filter, records::now()));
-  const std::filesystem::path dir = options.selection.dir;
-  records::Reader reader(dir.empty() ? config::load(config::Sources::of_this_process()).log.dir : dir, scope.reading());
-  const bool written = write_report(reader, scope, format, rows, output);
+  const records::Filter filter = parse_filter(options.selection.filter, records::now());
+  const report::Scope scope(filter);
+  records::Reader reader(find_logs(options.selection, by_user), scope.reading());
+  const bool written = (by_user ? write_accounts : write_report)(reader, scope, format, rows, output);
   output.close();
   finish_reading(reader);
   if (written) return;
   // With the times that the user chose, which the reader above goes beyond.
-  const std::string hint = empty_hint(open_log(options.selection));
+  const std::string hint = empty_hint(reader, filter);
   // A script that goes on to open the file must not find an old one.
   if (format != Format::text || output.is_file()) throw Failure(1, hint);
   text::say(hint);

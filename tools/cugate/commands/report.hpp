@@ -7,6 +7,7 @@ namespace cugate::command {
 
 struct ReportOptions {
   Selection selection;
+  std::string by = "process";
   std::string format;  // empty: by the output's extension
   std::string output;  // empty: stdout
   std::string rows;    // empty: as suits the format

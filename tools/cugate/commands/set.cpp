@@ -1,7 +1,7 @@
 #include "tools/cugate/commands/set.hpp"
 
+#include "tools/cugate/common/problems.hpp"
 #include "tools/cugate/live/change.hpp"
-#include "tools/cugate/text/output.hpp"
 
 namespace cugate::command {
 
@@ -10,7 +10,9 @@ void set(const SetOptions& options) {
   changes.reserve(options.assignments.size());
   for (const std::string& assignment : options.assignments) changes.push_back(live::parse_change(assignment));
   const live::Snapshot snapshot = live::take_snapshot();
-  text::print(text::Line(live::apply(changes, find_process(snapshot, options.who))));
+  const auto targets = find_targets(snapshot, options.who);
+  for (const auto& places : targets) check(changes, places);
+  act_on_each(targets, [&](const auto& places) { return live::apply(changes, places); });
 }
 
 }  // namespace cugate::command

@@ -42,7 +42,7 @@ text::Row row(const live::Gpu& gpu, const live::Process& process) {
           behind_cell(gpu, process),
           Line(text::count(static_cast<std::int64_t>(process.launches))),
           Line(text::size(process.memory)),
-          live::size_cell(process.memory_limit),
+          limit_cell(process, live::size_cell(process.memory_limit)),
           live::size_cell(process.spilled),
           idle_cell(process)};
 }
@@ -102,6 +102,7 @@ std::vector<Line> memory_table(const live::Gpu& gpu) {
   add("immovable", std::mem_fn(&live::Process::immovable));
   add("peak", std::mem_fn(&live::Process::memory_peak));
   add("limit", std::mem_fn(&live::Process::memory_limit));
+  for (std::size_t i = 0; i < rows.size(); ++i) rows[i].back() = limit_cell(gpu.processes[i], rows[i].back());
   add("reserve", std::mem_fn(&live::Process::memory_reserve));
   std::vector<Line> lines = lay_out(columns, rows, text::output_width());
   lines.emplace_back(text::size(gpu.unmanaged_memory()) + " is unmanaged", Tone::dim);

@@ -7,6 +7,7 @@ namespace cugate::command {
 
 struct TopOptions {
   std::string every = "1s";
+  std::string user;  // empty: all
 };
 
 void show_top(const TopOptions& options);

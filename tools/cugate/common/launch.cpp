@@ -96,8 +96,10 @@ Launch prepare_launch(const SettingFlags& flags, bool simulate, const std::vecto
   return {std::move(environment), std::move(ucx)};
 }
 
+fs::path installed_library() { return installed(library_name); }
+
 fs::path add_preload(Environment& environment) {
-  fs::path library = installed(library_name);
+  fs::path library = installed_library();
   preload(environment, library);
   return library;
 }

@@ -25,6 +25,9 @@ struct Launch {
 // Checks the config that `command` would load. Throws config::Error or Failure.
 Launch prepare_launch(const SettingFlags& flags, bool simulate, const std::vector<std::string>& command);
 
+// Where this installation has it. Throws Failure.
+std::filesystem::path installed_library();
+
 // Adds the library to LD_PRELOAD, and returns its path. Throws Failure.
 std::filesystem::path add_preload(Environment& environment);
 

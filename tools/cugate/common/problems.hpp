@@ -15,4 +15,20 @@ inline void fail_if_any(const std::vector<std::string>& problems) {
   throw Failure(1, problems.back());
 }
 
+// Prints the line that `act` returns for each. One that is stopped or has ended does not spare the others.
+inline void act_on_each(const auto& targets, const auto& act) {
+  std::vector<std::string> problems;
+  for (const auto& target : targets) {
+    std::string said;
+    try {
+      said = act(target);
+    } catch (const std::runtime_error& error) {
+      problems.emplace_back(error.what());
+    }
+    if (!said.empty()) text::print(text::Line(said));
+  }
+  text::flush();
+  fail_if_any(problems);
+}
+
 }  // namespace cugate::command

@@ -1,1 +1,1 @@
-cugate_folder(live cugate_board cugate_config cugate_driver cugate_text)
+cugate_folder(live cugate_board cugate_config cugate_driver cugate_passwd cugate_text)

@@ -1,5 +1,7 @@
 #include "tools/cugate/live/cells.hpp"
 
+#include <algorithm>
+
 #include "config/units.hpp"
 #include "tools/cugate/text/figures.hpp"
 
@@ -44,6 +46,10 @@ Line priority_cell(int priority) {
 
 Line size_cell(std::uint64_t bytes) { return bytes > 0 ? Line(text::size(bytes)) : dash(); }
 
+Line limit_cell(const Process& process, Line size) {
+  return process.memory_limit > 0 && !process.group.empty() ? size.add(" shared", Tone::dim) : size;
+}
+
 Line idle_cell(const Process& process) {
   const auto whole = std::chrono::floor<std::chrono::seconds>(process.idle);
   return whole.count() > 0 ? Line(text::duration(whole)) : dash();
@@ -51,7 +57,10 @@ Line idle_cell(const Process& process) {
 
 Line behind_cell(const Gpu& gpu, const Process& process) {
   const Process* holder = process.behind ? gpu.in_slot(*process.behind) : nullptr;
-  return holder != nullptr ? Line(holder->name) : dash();
+  if (holder == nullptr) return dash();
+  const auto namesakes = std::ranges::count(gpu.processes, holder->name, &Process::name);
+  // The PID comes first, since a narrow terminal cuts the end.
+  return Line(namesakes > 1 ? std::to_string(holder->shown_pid()) + ' ' + holder->name : holder->name);
 }
 
 }  // namespace cugate::live

@@ -20,6 +20,8 @@ text::Line state_cell(State state);
 text::Line priority_cell(int priority);
 // A dash for 0.
 text::Line size_cell(std::uint64_t bytes);
+// The limit's `size`, marked if it is one for the process's whole group.
+text::Line limit_cell(const Process& process, text::Line size);
 text::Line idle_cell(const Process& process);
 text::Line behind_cell(const Gpu& gpu, const Process& process);
 

@@ -76,12 +76,25 @@ Change parse_change(std::string_view assignment) {
 
   config::Settings settings;
   if (key != "memory_limit" || config::folded(typed) != "none") config::assign(settings, assignment);
+  const config::ProcessSettings& given = settings.process;
+  if (key == "max_share" || (key == "min_share" && given.min_share)) {
+    // The board keeps thousandths.
+    const double share = key == "max_share" ? given.max_share : *given.min_share;
+    if (share < 0.001)
+      throw config::Error(change.key + ": " + config::cited(typed) + " is under 0.1%, the smallest share");
+    change.value = config::format_percentage(static_cast<double>(thousandths(share)) / 1000);
+  }
+  if (key == "weight") change.value = config::format_number(static_cast<double>(thousandths(given.weight)) / 1000);
   change.word = [key, process = settings.process](const Gpu& gpu) { return word_for(key, process, gpu); };
   return change;
 }
 
-std::string apply(const std::vector<Change>& changes, const std::vector<Place>& places) {
+void check(const std::vector<Change>& changes, const std::vector<Place>& places) {
   for (const Place& place : places) check_shares(changes, place);
+}
+
+std::string apply(const std::vector<Change>& changes, const std::vector<Place>& places) {
+  check(changes, places);
   std::vector<std::uint32_t> serials;
   serials.reserve(places.size());
   for (const Place& place : places) serials.push_back(request(changes, place));

@@ -18,8 +18,11 @@ struct Change {
 // Throws config::Error.
 Change parse_change(std::string_view assignment);
 
-// Waits until the process has put them in force, and returns a line that says so. Throws std::runtime_error, or
-// config::Error, having changed nothing, if they would put its min_share above its max_share.
+// Throws config::Error if they would put the process's min_share above its max_share.
+void check(const std::vector<Change>& changes, const std::vector<Place>& places);
+
+// Checks them, waits until the process has put them in force, and returns a line that says so. Throws
+// std::runtime_error.
 std::string apply(const std::vector<Change>& changes, const std::vector<Place>& places);
 
 }  // namespace cugate::live

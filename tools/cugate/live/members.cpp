@@ -2,6 +2,7 @@
 
 #include "shim/board/decision_store.hpp"
 #include "tools/cugate/live/procfs.hpp"
+#include "tools/cugate/passwd/users.hpp"
 
 namespace cugate::live {
 namespace {
@@ -29,7 +30,7 @@ Process read_member(const board::Tenancy& member) {
   return {.pid = identity.pid,
           .pid_namespace = identity.pid_namespace,
           .name = identity.name.load(),
-          .user = identity.user.load(),
+          .user = passwd::resolved(identity.user.load()),
           .label = identity.label.load(),
           .profile = identity.profile.load(),
           .group = identity.group.load(),

@@ -1,10 +1,11 @@
 #include "tools/cugate/live/procfs.hpp"
 
-#include <pwd.h>
 #include <sys/stat.h>
 
 #include <fstream>
 #include <sstream>
+
+#include "tools/cugate/passwd/users.hpp"
 
 namespace cugate::live {
 namespace {
@@ -19,11 +20,6 @@ bool uses_cuda(const std::string& process) {
     if (line.find("/libcuda.so") != std::string::npos) return true;
   }
   return false;
-}
-
-std::string user_name(uid_t uid) {
-  const passwd* account = getpwuid(uid);
-  return account != nullptr ? account->pw_name : std::to_string(uid);
 }
 
 }  // namespace
@@ -43,7 +39,7 @@ std::optional<LocalProcess> find_cuda_program(int pid) {
     std::istringstream values(line);
     values >> key >> std::ws;
     if (key == "Name:") std::getline(values, process.name);
-    if (uid_t uid = 0; key == "Uid:" && values >> uid) process.user = user_name(uid);
+    if (uid_t uid = 0; key == "Uid:" && values >> uid) process.user = passwd::name_of(uid);
     for (int level = 0, inner = 0; key == "NSpid:" && values >> inner; ++level) {
       process.inner_pid = inner;
       process.nested = level > 0;

@@ -1,9 +1,13 @@
 #include "tools/cugate/live/who.hpp"
 
+#include <unistd.h>
+
+#include <csignal>
 #include <functional>
 
 #include "config/text.hpp"
 #include "config/units.hpp"
+#include "tools/cugate/passwd/users.hpp"
 #include "tools/cugate/text/figures.hpp"
 
 namespace cugate::live {
@@ -26,7 +30,9 @@ Who parse_who(std::string_view text) {
   try {
     who.number = config::parse_integer(rest, 0, std::numeric_limits<int>::max());
   } catch (const config::Error&) {
-    throw config::Error(config::cited(text) + " is neither a PID nor a slot such as slot:3; cugate status lists both");
+    throw config::Error(
+        config::cited(text) +
+        " is neither a PID, a slot such as slot:3, nor a user such as user:alice; cugate status lists them");
   }
   return who;
 }
@@ -84,6 +90,25 @@ std::string several(std::string_view who, const std::vector<Place>& places) {
   return message;
 }
 
+std::vector<std::vector<Place>> by_user(const Snapshot& snapshot, const std::string& typed) {
+  const std::string user = passwd::resolved(typed);
+  std::vector<std::vector<Place>> targets;
+  for (const Place& place :
+       select(snapshot, [&](const Gpu&, const Process& process) { return process.user == user; })) {
+    std::vector<Place> places = places_of(snapshot, *place.process);
+    if (places[0].process == place.process) targets.push_back(std::move(places));
+  }
+  if (!targets.empty()) return targets;
+  throw std::runtime_error("no process in " + snapshot.dir.string() + " belongs to " + config::cited(typed) + "; " +
+                           (snapshot.problems.empty() ? "cugate status lists the users" : snapshot.problems[0]));
+}
+
+// The kernel knows best, as for `kill`. Of a process that is out of sight, there is only the name that it gives.
+bool is_own(const Process& process) {
+  if (process.local_pid > 0) return kill(*process.local_pid, 0) == 0 || errno == ESRCH;
+  return process.user == passwd::name_of(geteuid());
+}
+
 }  // namespace
 
 bool Place::is_held() const {
@@ -103,6 +128,19 @@ std::vector<Place> find_process(const Snapshot& snapshot, std::string_view text)
     if (!place.process->is(*places[0].process)) throw std::runtime_error(several(text, places));
   }
   return places_of(snapshot, *places[0].process);
+}
+
+void require_own(const Process& process) {
+  if (is_own(process) || geteuid() == 0) return;
+  throw std::runtime_error(process.title() + " belongs to " + process.user + "; only that user or root can act on it");
+}
+
+std::vector<std::vector<Place>> find_targets(const Snapshot& snapshot, std::string_view who) {
+  const bool is_user = config::folded(who).starts_with("user:");
+  const auto targets = is_user ? by_user(snapshot, std::string(config::trimmed(who.substr(who.find(':') + 1))))
+                               : std::vector<std::vector<Place>>{find_process(snapshot, who)};
+  for (const std::vector<Place>& places : targets) require_own(*places[0].process);
+  return targets;
 }
 
 }  // namespace cugate::live

@@ -1,4 +1,5 @@
-// Which process a command means.
+// Which processes a command means, and whether its caller may act on them. That guards against mistakes, and is no
+// security boundary: every member of a board can write all of it.
 #pragma once
 
 #include "tools/cugate/live/snapshot.hpp"
@@ -21,5 +22,12 @@ std::vector<Place> places_of(const Snapshot& snapshot, const Process& process);
 // `who` is a PID, "slot:N", or "slot:GPU:N" with a GPU's index or the start of its UUID. Throws config::Error if it is
 // none of these, and std::runtime_error unless it fits exactly one process.
 std::vector<Place> find_process(const Snapshot& snapshot, std::string_view who);
+
+// Throws std::runtime_error unless the process is the caller's own, or the caller is root.
+void require_own(const Process& process);
+
+// The places of each process that `who` names: as for find_process, or all of a user's as "user:NAME". Throws as
+// find_process and require_own do.
+std::vector<std::vector<Place>> find_targets(const Snapshot& snapshot, std::string_view who);
 
 }  // namespace cugate::live

@@ -1,6 +1,7 @@
 #include "tools/cugate/manual/completion.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "config/keys.hpp"
 #include "config/text.hpp"
@@ -23,6 +24,7 @@ class Answer {
     if (candidate.starts_with(word_)) text_ += candidate + '\t' + config::printable(help) + '\n';
   }
 
+  const std::string& word() const { return word_; }
   const std::string& text() const { return text_; }
 
  private:
@@ -31,7 +33,22 @@ class Answer {
   std::string text_ = "words\n";
 };
 
-std::string complete_value(const Syntax& command, const std::string& kind, Answer answer) {
+void offer_processes(Answer& answer, const std::string& kind) {
+  std::set<std::string> users;
+  for (const live::Gpu& gpu : live::take_snapshot().gpus) {
+    for (const live::Process& process : gpu.processes) {
+      if (kind != "USER") answer.offer(std::to_string(process.shown_pid()), process.name);
+      users.insert(config::printable(process.user));
+    }
+  }
+  if (kind == "USER") answer.skip_past(',');
+  if (kind == "PID" || (kind == "WHO" && answer.word().empty())) return;
+  for (const std::string& user : users) answer.offer(kind == "WHO" ? "user:" + user : user);
+}
+
+// `finished` are the words so far.
+std::string complete_value(const Syntax& command, const std::vector<std::string>& finished, const std::string& kind,
+                           Answer answer) {
   if (kind == "FILE") return "files\n";
   if (kind == "DIR") return "directories\n";
   if (kind == "LEVEL") {
@@ -39,7 +56,10 @@ std::string complete_value(const Syntax& command, const std::string& kind, Answe
   } else if (kind == "FORM" && command.name == "env") {
     for (const char* form : {"sh", "docker", "systemd", "slurm"}) answer.offer(form);
   } else if (kind == "FORM") {
-    for (const char* form : {"text", "html", "perfetto"}) answer.offer(form);
+    const bool by_user = std::ranges::count(finished, "user") + std::ranges::count(finished, "--by=user") != 0;
+    for (const char* form : {"text", "html", by_user ? "json" : "perfetto"}) answer.offer(form);
+  } else if (kind == "WHAT") {
+    for (const char* subject : {"process", "user"}) answer.offer(subject);
   } else if (kind == "EVENT") {
     answer.skip_past(',');
     for (const std::string_view event : records::known_events()) answer.offer(event);
@@ -47,11 +67,8 @@ std::string complete_value(const Syntax& command, const std::string& kind, Answe
     for (const config::Key& key : config::keys()) {
       if (key.settable) answer.offer(std::string(key.name) + '=');
     }
-  } else if (kind == "WHO" || kind == "PID") {
-    for (const live::Gpu& gpu : live::take_snapshot().gpus) {
-      for (const live::Process& process : gpu.processes)
-        answer.offer(std::to_string(process.shown_pid()), process.name);
-    }
+  } else if (kind == "WHO" || kind == "PID" || kind == "USER") {
+    offer_processes(answer, kind);
   }
   return answer.text();
 }
@@ -105,18 +122,18 @@ std::string complete(const Syntax& command, std::vector<std::string> words) {
 
   Answer answer(word);
   if (at.in_program()) return "files\n";
-  if (at.awaiting != nullptr) return complete_value(*at.command, at.awaiting->value, answer);
+  if (at.awaiting != nullptr) return complete_value(*at.command, words, at.awaiting->value, answer);
   if (!word.starts_with('-') || at.after_dashes) {
     if (at.command->takes_program) return "program\n";
     if (const Parameter* positional = at.next_positional())
-      return complete_value(*at.command, positional->value, answer);
+      return complete_value(*at.command, words, positional->value, answer);
     for (const Syntax& subcommand : at.command->subcommands) answer.offer(subcommand.name, subcommand.help);
     if (!at.command->subcommands.empty()) return answer.text();
   }
   const std::size_t equals = word.find('=');
   if (const Parameter* option = find_option(*at.command, word.substr(0, equals)); option && equals != word.npos) {
     answer.skip_past('=');
-    return complete_value(*at.command, option->value, answer);
+    return complete_value(*at.command, words, option->value, answer);
   }
   for (const Parameter& option : at.command->options) answer.offer(option.flags.back(), option.help);
   answer.offer("--help", "Describe this command");

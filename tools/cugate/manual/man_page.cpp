@@ -54,7 +54,10 @@ The config.
 The boards, one for each GPU.
 .TP
 .I \(ti/.local/state/cugate
-The logs.
+The logs. After
+.BR "cugate setup" ,
+they are in
+.IR /var/log/cugate .
 .SH EXIT STATUS
 2 for a wrong option, value or config, and 1 for any other failure.
 .B cugate run

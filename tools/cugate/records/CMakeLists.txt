@@ -1,1 +1,1 @@
-cugate_folder(records cugate_config cugate_log cugate_text)
+cugate_folder(records cugate_config cugate_log cugate_passwd cugate_text)

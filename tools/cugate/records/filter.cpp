@@ -5,6 +5,7 @@
 
 #include "config/text.hpp"
 #include "config/units.hpp"
+#include "tools/cugate/passwd/users.hpp"
 #include "tools/cugate/records/when.hpp"
 #include "tools/cugate/text/figures.hpp"
 
@@ -27,7 +28,12 @@ bool is_listed(const auto& list, const auto& value) {
 }  // namespace
 
 bool Filter::accepts(const Record& record) const {
-  return record.time >= since && record.time <= until && is_listed(pids, record.pid) && is_listed(events, record.event);
+  return record.time >= since && record.time <= until && accepts_process(record) && is_listed(events, record.event) &&
+         (routine || !record.is_routine());
+}
+
+bool Filter::accepts_process(const Record& record) const {
+  return is_listed(pids, record.pid) && (users.empty() || is_listed(users, record["user"].text()));
 }
 
 Filter parse_filter(const FilterFlags& flags, Time now) {
@@ -37,6 +43,10 @@ Filter parse_filter(const FilterFlags& flags, Time now) {
         from_flag("--pid", [&] { return config::parse_integer(pid, 1, std::numeric_limits<int>::max()); }));
   }
   for (const std::string& event : flags.events) filter.events.push_back(config::folded(event));
+  for (const std::string& typed : flags.users) {
+    const std::optional<passwd::User> user = passwd::find_user(filter.users.emplace_back(config::trimmed(typed)));
+    if (user) filter.users.insert(filter.users.end(), {user->name, std::to_string(user->uid)});
+  }
   std::optional<Time> since;
   if (!flags.since.empty()) since = filter.since = from_flag("--since", [&] { return parse_time(flags.since, now); });
   if (!flags.until.empty()) filter.until = from_flag("--until", [&] { return parse_time(flags.until, now, since); });

@@ -13,14 +13,19 @@ struct Filter {
   std::vector<std::string> events;
   Time since = Time::min();  // both inclusive
   Time until = Time::max();
+  bool routine = true;             // whether samples and kernels are read too
+  std::vector<std::string> users;  // each by name and by number, since a log can have either
 
   bool accepts(const Record& record) const;
+  // By `pids` and `users` alone.
+  bool accepts_process(const Record& record) const;
 };
 
-// The values of --pid, --event, --since and --until, as typed.
+// The values of --pid, --event, --since, --until and --user, as typed.
 struct FilterFlags {
   std::vector<std::string> pids, events;
   std::string since, until;
+  std::vector<std::string> users;
 };
 
 // Throws config::Error, which names the flag at fault.

@@ -13,6 +13,7 @@ struct Problems {
   std::string first_skipped;  // FILE:LINE
   // Some files are other users' alone. That is as it should be, so they do not make a command fail either.
   bool private_files = false;
+  std::string missing;  // as in Places
   // A newer format, a line that is too long, an unreadable file: the first in each file, as a message.
   std::vector<std::string> refusals;
 };

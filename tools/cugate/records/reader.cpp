@@ -35,28 +35,34 @@ bool is_another_users(const fs::path& path) {
 
 }  // namespace
 
-Reader::Reader(fs::path dir, Filter filter, Mode mode) : dir_(std::move(dir)), filter_(std::move(filter)), mode_(mode) {
+Reader::Reader(Places places, Filter filter, Mode mode)
+    : places_(std::move(places)), filter_(std::move(filter)), mode_(mode) {
+  problems_.missing = places_.missing;
   refresh();
 }
 
 void Reader::refresh() {
   std::vector<std::pair<std::string, std::uint64_t>> listed;
-  std::error_code error;
-  for (fs::directory_iterator entry(dir_, error), end; !error && entry != end; entry.increment(error)) {
-    if (entry->path().extension() != ".jsonl") continue;
-    std::error_code not_a_file;
-    const std::uint64_t size = entry->file_size(not_a_file);
-    if (!not_a_file) listed.emplace_back(entry->path(), size);
-  }
-  if (error && error != std::errc::no_such_file_or_directory && listings_ == 0) {
-    problems_.refusals.push_back("cannot read " + dir_.string() + ": " + error.message());
+  bool failed = false;
+  for (const fs::path& dir : places_.all()) {
+    std::error_code error;
+    for (fs::directory_iterator entry(dir, error), end; !error && entry != end; entry.increment(error)) {
+      if (entry->path().extension() != ".jsonl") continue;
+      std::error_code not_a_file;
+      const std::uint64_t size = entry->file_size(not_a_file);
+      if (!not_a_file) listed.emplace_back(entry->path(), size);
+    }
+    failed |= static_cast<bool>(error);
+    if (error && error != std::errc::no_such_file_or_directory && listings_ == 0) {
+      problems_.refusals.push_back("cannot read " + dir.string() + ": " + error.message());
+    }
   }
   std::sort(listed.begin(), listed.end(),
             [](const auto& a, const auto& b) { return strverscmp(a.first.c_str(), b.first.c_str()) < 0; });
   ++listings_;
   total_bytes_ = 0;
   for (std::size_t rank = 0; rank < listed.size(); ++rank) take_up(listed[rank].first, listed[rank].second, rank);
-  if (error) return;  // a file that was missed is not gone, and must not be read twice
+  if (failed) return;  // a file that was missed is not gone, and must not be read twice
   std::erase_if(files_, [&](const auto& entry) { return entry.second.listing != listings_ && !entry.second.queued; });
 }
 

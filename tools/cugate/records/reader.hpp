@@ -7,6 +7,7 @@
 
 #include "tools/cugate/records/filter.hpp"
 #include "tools/cugate/records/part.hpp"
+#include "tools/cugate/records/places.hpp"
 
 namespace cugate::records {
 
@@ -17,15 +18,18 @@ class Reader {
     follow,  // an unfinished last line is waited for, not counted as torn
   };
 
-  // Reads the directory's *.jsonl files. A missing directory is an empty one.
-  Reader(std::filesystem::path dir, Filter filter, Mode mode = Mode::once);
+  // Reads the directories' *.jsonl files. A missing directory is an empty one.
+  Reader(Places places, Filter filter, Mode mode = Mode::once);
+  Reader(std::filesystem::path dir, Filter filter, Mode mode = Mode::once)
+      : Reader(Places{std::move(dir)}, std::move(filter), mode) {}
 
   // The next record that the filter accepts, or null. It lasts until the next call.
   const Record* next();
   // Once next() has returned null: takes up new files, and what was added to the known ones.
   void refresh();
 
-  const std::filesystem::path& dir() const { return dir_; }
+  const std::filesystem::path& dir() const { return places_.dir; }
+  const Places& places() const { return places_; }
   const Filter& filter() const { return filter_; }
   const Problems& problems() const { return problems_; }
   // Also forgets them.
@@ -57,7 +61,7 @@ class Reader {
   void advance(Turn turn, std::size_t chunk, Queue& queue);
   std::size_t process_of(File& file, int pid);
 
-  std::filesystem::path dir_;
+  Places places_;
   Filter filter_;
   Mode mode_;
   Problems problems_;

@@ -22,6 +22,8 @@ struct Record {
   Value fields;
 
   Value operator[](std::string_view key) const { return fields[key]; }
+  // One of those that come all the time, and would drown the events.
+  bool is_routine() const { return event == "sample" || event == "kernel"; }
   std::string_view name() const { return fields["name"].text(); }
 };
 

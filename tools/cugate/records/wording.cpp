@@ -104,6 +104,11 @@ string slices(Value r) {
          when(!r["reason"].text().empty(), ": " + words(r["reason"]));
 }
 
+string slice_probe(Value r) {
+  return r["seen"].flag() ? "saw a short time slice take effect"
+                          : "saw no effect of a short time slice: the card ignores it, or no neighbour was busy";
+}
+
 string message(Value r) { return words(r["message"]); }
 
 // "KEY = VALUE (ORIGIN), ...", without an origin that has been `said`.
@@ -119,7 +124,8 @@ string changes(Value settings, const string& said) {
 string config(Value r) {
   string detail = r["changed"] ? changes(r["changed"], message(r)) : words(r["error"]);
   if (r["key"]) detail = words(r["key"]) + " is " + words(r["ours"]) + " here, " + words(r["board"]) + " on the GPU";
-  return message(r) + when(!detail.empty(), ": " + detail);
+  return message(r) + when(!r["by"].text().empty(), ", run by " + words(r["by"])) +
+         when(!detail.empty(), ": " + detail);
 }
 
 string pressure(Value r) {
@@ -140,6 +146,7 @@ string evict(Value r) {
   for (const auto& [name, phrase] : reasons) {
     if (reason == name) reason = phrase;
   }
+  if (!r["by"].text().empty()) reason = words(r["by"]) + " ran cugate evict";
   return words(r["evictor"]) + " freed " + (r["freed"].flag() ? size(r["freed"]) : "nothing") +
          when(r["wanted"].flag(), " of " + size(r["wanted"]) + " wanted") + " in " + span(r["duration_us"]) + ": " +
          reason;
@@ -211,12 +218,25 @@ struct Wording {
 };
 
 constexpr Wording wordings[] = {
-    {"attach", attach, Tone::good},       {"join", join, Tone::good},       {"detach", detach, Tone::good},
-    {"sample", sample, Tone::dim},        {"wait", wait, Tone::warning},    {"slices", slices, Tone::accent},
-    {"stream", stream, Tone::accent},     {"config", config, Tone::accent}, {"warning", message, Tone::bad},
-    {"pressure", pressure, Tone::memory}, {"evict", evict, Tone::memory},   {"oom", oom, Tone::bad},
-    {"queue", queue, Tone::warning},      {"spill", spill, Tone::memory},   {"restore", restore, Tone::memory},
-    {"trace", trace, Tone::accent},       {"kernel", kernel, Tone::dim},    {"failed_launch", failed_launch, Tone::bad},
+    {"attach", attach, Tone::good},
+    {"join", join, Tone::good},
+    {"detach", detach, Tone::good},
+    {"sample", sample, Tone::dim},
+    {"wait", wait, Tone::warning},
+    {"slices", slices, Tone::accent},
+    {"stream", stream, Tone::accent},
+    {"config", config, Tone::accent},
+    {"warning", message, Tone::bad},
+    {"pressure", pressure, Tone::memory},
+    {"evict", evict, Tone::memory},
+    {"oom", oom, Tone::bad},
+    {"queue", queue, Tone::warning},
+    {"spill", spill, Tone::memory},
+    {"restore", restore, Tone::memory},
+    {"trace", trace, Tone::accent},
+    {"kernel", kernel, Tone::dim},
+    {"failed_launch", failed_launch, Tone::bad},
+    {"slice_probe", slice_probe, Tone::accent},
 };
 
 Wording wording_of(std::string_view event) {

@@ -141,7 +141,7 @@ void advise_on_reserves(const Summary& summary, std::vector<Advice>& advice) {
   for (const std::size_t index : ranked_lanes(summary)) {
     const Lane& lane = summary.lanes[index];
     const Process& process = summary.process(lane);
-    const double reserve = reserved(process.reserve, summary.gpus[lane.gpu].capacity), peak = lane.memory_peak;
+    const double reserve = reserved(process.settings.reserve, summary.gpus[lane.gpu].capacity), peak = lane.memory_peak;
     if (reserve == 0 || peak == 0 || (peak >= 0.75 * reserve && peak <= 1.1 * reserve)) continue;
     advice.push_back({"memory",
                       with_pid(process.name, process.pid) + " reserves " + as_size(reserve) + " and peaked at " +

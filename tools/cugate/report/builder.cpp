@@ -27,7 +27,10 @@ int blocker_index(std::vector<Blocker>& blockers, int pid, std::string_view name
 
 std::string_view uuid_in(const Record& record) { return record["gpu"].text().substr(0, uuid_bytes); }
 
-std::string reserve_in(const Record& attach) { return name_of(attach["settings"]["memory_reserve"]["value"]); }
+StartSettings settings_in(const Record& attach) {
+  const Value settings = attach["settings"];
+  return {name_of(settings["memory_reserve"]["value"]), settings["group"]["value"].text().size() > 2};  // in quotes
+}
 
 }  // namespace
 
@@ -45,7 +48,7 @@ void Builder::read_headings(const std::filesystem::path& dir) {
 void Builder::add_heading(const Record& record) {
   if (record.event == "join") gpu_names_.emplace(record["gpu"].text(), name_of(record["gpu_name"]));
   if (record.event == "attach" && record.time <= scope_.window().end) {
-    reserves_[{record.pid, name_of(record["name"]), name_of(record["label"])}] = reserve_in(record);
+    settings_[{record.pid, name_of(record["name"]), name_of(record["label"])}] = settings_in(record);
   }
 }
 
@@ -54,9 +57,9 @@ Process& Builder::process_of(const Record& record) {
   Process& process = summary_.processes[record.process];
   if (process.seen.empty()) {
     process = {record.pid, name_of(record["name"]), name_of(record["user"]), name_of(record["label"])};
-    process.shown = scope_.shows(record.pid);
-    const auto reserve = reserves_.find({process.pid, process.name, process.label});
-    if (reserve != reserves_.end()) process.reserve = reserve->second;
+    process.shown = scope_.shows(record);
+    const auto known = settings_.find({process.pid, process.name, process.label});
+    if (known != settings_.end()) process.settings = known->second;
   }
   return process;
 }
@@ -113,7 +116,7 @@ void Builder::add(const Record& record) {
   Process& process = add_presence(record, part);
   const bool listed = scope_.lists(record);
   empty_ &= !listed;
-  if (record.event == "attach") process.reserve = reserve_in(record);
+  if (record.event == "attach") process.settings = settings_in(record);
   if (record.event == "failed_launch" && listed) summary_.kernels.add_failure(record);
 
   const std::string_view uuid = uuid_in(record);

@@ -40,7 +40,7 @@ class Builder {
   std::map<std::size_t, std::map<std::string, LastSample>> before_;  // the window, by process and GPU
   std::map<std::string, std::size_t, std::less<>> gpus_;
   std::map<std::string, std::string, std::less<>> gpu_names_;
-  std::map<std::tuple<int, std::string, std::string>, std::string> reserves_;  // by PID, name and label
+  std::map<std::tuple<int, std::string, std::string>, StartSettings> settings_;  // by PID, name and label
 };
 
 }  // namespace cugate::report

@@ -3,6 +3,7 @@
 #include <ctime>
 
 #include "shim/log/record.hpp"
+#include "tools/cugate/report/account_tables.hpp"
 #include "tools/cugate/report/advice.hpp"
 #include "tools/cugate/report/cause.hpp"
 #include "tools/cugate/report/forms.hpp"
@@ -31,6 +32,42 @@ void append(std::string& series, std::initializer_list<double> values) {
   }
 }
 
+List table_list(const std::vector<Table>& tables) {
+  constexpr std::string_view kinds[] = {"word", "figure", "running", "paused", "portion", "prose"};
+  List list;
+  for (const Table& table : tables) {
+    List columns, rows;
+    for (const Table::Column& column : table.columns) {
+      columns.emplace_back().text("title", column.title).text("kind", kinds[static_cast<int>(column.kind)]);
+    }
+    for (const auto& row : table.rows) {
+      List entries;
+      for (const Table::Entry& entry : row) {
+        entries.emplace_back().text("text", text::safe(entry.text));
+        if (entry.value) entries.back().real("value", *entry.value);
+      }
+      rows.emplace_back().list("entries", entries);
+    }
+    list.emplace_back().text("title", table.title).text("note", table.note).list("columns", columns).list("rows", rows);
+  }
+  return list;
+}
+
+double milliseconds(Duration time) { return static_cast<double>(time.count()) / 1000; }
+
+// What every page has.
+log::Fields opening(const Cause& cause, const std::string& words, const Span& span, const std::vector<Table>& tables) {
+  // The page shows the times of the machine that made it, as the text and the command's flags do.
+  const std::time_t start = std::chrono::floor<std::chrono::seconds>(span.start).time_since_epoch().count();
+  std::tm local{};
+  localtime_r(&start, &local);
+  log::Fields fields;
+  fields.text("sentence", text::safe(cause.sentence)).text("detail", text::safe(cause.detail));
+  fields.text("span", words).number("utc_offset", local.tm_gmtoff);
+  fields.number("start_us", span.start.time_since_epoch().count()).real("length", milliseconds(span.end - span.start));
+  return fields.list("tables", table_list(tables));
+}
+
 class Data {
  public:
   // `most` rows of a table.
@@ -49,23 +86,15 @@ class Data {
   }
 
   log::Fields fields() const {
-    const Cause cause = find_cause(summary_);
-    // The page shows the times of the machine that made it, as the text and the command's flags do.
-    const std::time_t start = std::chrono::floor<std::chrono::seconds>(summary_.span.start).time_since_epoch().count();
-    std::tm local{};
-    localtime_r(&start, &local);
-    log::Fields fields;
-    fields.text("sentence", text::safe(cause.sentence)).text("detail", text::safe(cause.detail));
-    fields.text("span", describe_span(summary_)).number("utc_offset", local.tm_gmtoff);
-    fields.number("start_us", summary_.span.start.time_since_epoch().count())
-        .real("length", since_start(summary_.span.end));
+    log::Fields fields =
+        opening(find_cause(summary_), describe_span(summary_), summary_.span, make_tables(summary_, most_));
     fields.number("resolution_us", summary_.activity.width().count()).number("hidden_lanes", hidden_);
-    return fields.list("gpus", gpus()).list("marks", marks()).list("tables", tables()).list("advice", advice());
+    return fields.list("gpus", gpus()).list("marks", marks()).list("advice", advice());
   }
 
  private:
   // In milliseconds.
-  double since_start(Time time) const { return static_cast<double>((time - summary_.span.start).count()) / 1000; }
+  double since_start(Time time) const { return milliseconds(time - summary_.span.start); }
 
   List gpus() const {
     List list;
@@ -124,31 +153,6 @@ class Data {
     return list;
   }
 
-  List tables() const {
-    constexpr std::string_view kinds[] = {"word", "figure", "running", "paused", "portion", "prose"};
-    List list;
-    for (const Table& table : make_tables(summary_, most_)) {
-      List columns, rows;
-      for (const Table::Column& column : table.columns) {
-        columns.emplace_back().text("title", column.title).text("kind", kinds[static_cast<int>(column.kind)]);
-      }
-      for (const auto& row : table.rows) {
-        List entries;
-        for (const Table::Entry& entry : row) {
-          entries.emplace_back().text("text", text::safe(entry.text));
-          if (entry.value) entries.back().real("value", *entry.value);
-        }
-        rows.emplace_back().list("entries", entries);
-      }
-      list.emplace_back()
-          .text("title", table.title)
-          .text("note", table.note)
-          .list("columns", columns)
-          .list("rows", rows);
-    }
-    return list;
-  }
-
   List advice() const {
     List list;
     for (const auto& [topic, finding, kernel, remedy] : advise(summary_)) {
@@ -167,6 +171,41 @@ class Data {
   std::size_t hidden_;
 };
 
+// The page has eight colours, so the last stands for all further users.
+List user_series(const Accounts& accounts) {
+  constexpr std::size_t colours = 8;
+  List list;
+  const std::size_t count = accounts.users.size();
+  for (std::size_t first = 0; first < std::min(count, colours); ++first) {
+    const std::size_t end = first + 1 == colours ? count : first + 1;
+    std::map<std::int64_t, Step> sums;
+    for (std::size_t i = first; i < end; ++i) {
+      for (const auto& [index, step] : accounts.users[i].steps) sums[index].add(step);
+    }
+    std::string series;
+    for (std::int64_t index = accounts.first_step(); index <= accounts.last_step(); ++index) {
+      const double length = std::max(accounts.span_of(index).micros(), 1.0);
+      const Step& sum = sums[index];
+      append(series, {1000 * sum.gpu / length, sum.memory / length / mebibyte, 1000 * sum.waited / length});
+    }
+    const std::string name = end - first > 1 ? std::to_string(end - first) + " others" : accounts.users[first].user;
+    list.emplace_back().text("name", text::safe(name)).text("steps", series);
+  }
+  return list;
+}
+
+log::Fields account_data(const Accounts& accounts, std::size_t most_rows) {
+  std::string steps;
+  for (std::int64_t index = accounts.first_step(); index <= accounts.last_step(); ++index) {
+    const Span span = accounts.span_of(index);
+    append(steps, {milliseconds(span.start - accounts.span.start), milliseconds(span.end - accounts.span.start)});
+  }
+  log::Fields fields =
+      opening(sum_up(accounts), describe_span(accounts), accounts.span, make_tables(accounts, most_rows));
+  fields.number("resolution_us", accounts.step.count()).text("steps", steps).list("users", user_series(accounts));
+  return fields.list("gpus", {}).list("advice", {});
+}
+
 // Without a '<', nothing in it can end its script element.
 std::string embeddable(const log::Fields& fields) {
   std::string json = "{";
@@ -174,7 +213,20 @@ std::string embeddable(const log::Fields& fields) {
   return json + '}';
 }
 
+void write_page(const std::string& json, Output& output) {
+  const std::size_t place = page.find(data_place);
+  output.write(page.substr(0, place));
+  output.write(json);
+  output.write(page.substr(place + data_place.size()));
+}
+
 }  // namespace
+
+void write_html(const Accounts& accounts, std::size_t most_rows, const std::string& remark, Output& output) {
+  constexpr std::size_t rows_that_fit = 2000;  // in `most_bytes`, with the longest names
+  write_page(embeddable(account_data(accounts, std::min(most_rows, rows_that_fit)).text("remark", text::safe(remark))),
+             output);
+}
 
 void write_html(const Summary& summary, std::size_t most_rows, const std::string& remark, Output& output) {
   // The series have a budget of their own. Only very long names or very many rows can need a second round.
@@ -186,10 +238,7 @@ void write_html(const Summary& summary, std::size_t most_rows, const std::string
     if (!json.empty() && most <= few_rows) text_bytes /= 2;
     json = embeddable(Data(summary, most, text_bytes).fields().text("remark", text::safe(remark)));
   }
-  const std::size_t place = page.find(data_place);
-  output.write(page.substr(0, place));
-  output.write(json);
-  output.write(page.substr(place + data_place.size()));
+  write_page(json, output);
 }
 
 }  // namespace cugate::report

@@ -60,15 +60,12 @@ class Scope {
     return part.micros() == 0 && span.micros() > 0 ? Span{} : part;
   }
 
-  bool shows(int pid) const {
-    return chosen_.pids.empty() || std::find(chosen_.pids.begin(), chosen_.pids.end(), pid) != chosen_.pids.end();
-  }
+  bool shows(const Record& record) const { return chosen_.accepts_process(record); }
 
   // The figures always come from all records: without the samples, nobody would seem to have waited.
   bool lists(const Record& record) const {
     const auto& events = chosen_.events;
-    return shows(record.pid) &&
-           (events.empty() || std::find(events.begin(), events.end(), record.event) != events.end());
+    return shows(record) && (events.empty() || std::find(events.begin(), events.end(), record.event) != events.end());
   }
 
  private:

@@ -11,11 +11,16 @@ namespace cugate::report {
 
 // Times are in microseconds, and sizes in bytes.
 
+struct StartSettings {
+  std::string reserve;   // its memory_reserve, as written
+  bool grouped = false;  // so its limit is its group's
+};
+
 struct Process {
   int pid = 0;
   std::string name, user, label;
-  std::string reserve;  // its memory_reserve, as written
-  bool shown = false;   // otherwise it is only somebody's neighbour
+  StartSettings settings;
+  bool shown = false;  // otherwise it is only somebody's neighbour
   Span seen;
   std::vector<std::size_t> lanes;
 };

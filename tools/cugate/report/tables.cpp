@@ -2,7 +2,7 @@
 
 #include "config/units.hpp"
 #include "tools/cugate/report/cause.hpp"
-#include "tools/cugate/report/words.hpp"
+#include "tools/cugate/report/entries.hpp"
 
 namespace cugate::report {
 namespace {
@@ -11,34 +11,16 @@ using Entry = Table::Entry;
 using Kind = Table::Kind;
 using Lanes = std::vector<std::size_t>;
 
-Entry duration(double micros) { return {micros > 0 ? as_duration(micros) : "-", micros}; }
-Entry size(double bytes) { return {bytes > 0 ? as_size(bytes) : "-", bytes}; }
-Entry count(double number) { return {as_count(number), number}; }
-Entry percent(double fraction) { return {text::percent(fraction), fraction}; }
 Entry who(const Process& process) { return {with_pid(process.name, process.pid)}; }
 Entry gpu_of(const Summary& summary, std::size_t gpu) { return {text::short_uuid(summary.gpus[gpu].uuid)}; }
 Entry moment(const Summary& summary, Time time) {
   return {as_moment(summary, time), static_cast<double>(time.time_since_epoch().count())};
 }
 
-// Cuts `items` to the limit, and notes in the table that it did.
-template <class Item>
-void keep_first(std::vector<Item>& items, std::size_t most, Table& table) {
-  if (items.size() <= most) return;
-  table.note = "The first " + std::to_string(most) + " of " + as_count(static_cast<double>(items.size())) +
-               ". --rows shows more.";
-  items.resize(most);
-}
-
-// A column of dashes says nothing, and neither does the name of the only GPU.
-void drop_empty_columns(Table& table, bool one_gpu) {
-  for (std::size_t i = table.columns.size(); i-- > 1;) {
-    const bool empty = std::all_of(table.rows.begin(), table.rows.end(),
-                                   [&](const auto& row) { return row[i].text == "-" || row[i].text.empty(); });
-    if (!empty && !(one_gpu && table.columns[i].title == "GPU")) continue;
-    table.columns.erase(table.columns.begin() + static_cast<std::ptrdiff_t>(i));
-    for (auto& row : table.rows) row.erase(row.begin() + static_cast<std::ptrdiff_t>(i));
-  }
+Entry limit_of(const Process& process, const Lane& lane) {
+  Entry entry = size(lane.memory_limit);
+  if (lane.memory_limit > 0 && process.settings.grouped) entry.text += " shared";
+  return entry;
 }
 
 Table processes(const Summary& summary, Lanes lanes, std::size_t most) {
@@ -75,7 +57,7 @@ Table processes(const Summary& summary, Lanes lanes, std::size_t most) {
                           duration(lane.memory_wait),
                           count(lane.launches),
                           size(lane.memory_peak),
-                          size(lane.memory_limit),
+                          limit_of(process, lane),
                           size(lane.evicted),
                           size(lane.spilled_peak)});
   }
@@ -214,6 +196,16 @@ std::int64_t shown_gpus(const Summary& summary) {
 
 }  // namespace
 
+void drop_empty_columns(Table& table, bool one_gpu) {
+  for (std::size_t i = table.columns.size(); i-- > 1;) {
+    const bool empty = std::all_of(table.rows.begin(), table.rows.end(),
+                                   [&](const auto& row) { return row[i].text == "-" || row[i].text.empty(); });
+    if (!empty && !(one_gpu && table.columns[i].title == "GPU")) continue;
+    table.columns.erase(table.columns.begin() + static_cast<std::ptrdiff_t>(i));
+    for (auto& row : table.rows) row.erase(row.begin() + static_cast<std::ptrdiff_t>(i));
+  }
+}
+
 std::vector<Table> make_tables(const Summary& summary, std::size_t most_rows) {
   const Lanes lanes = ranked_lanes(summary);
   std::vector<Table> tables{processes(summary, lanes, most_rows), waits(summary, lanes, most_rows),
@@ -223,11 +215,16 @@ std::vector<Table> make_tables(const Summary& summary, std::size_t most_rows) {
   return tables;
 }
 
+std::string describe_span(const Span& span) {
+  const std::string start = text::date_and_time(span.start), end = text::date_and_time(span.end);
+  const bool same_day = start.substr(0, start.find(' ')) == end.substr(0, end.find(' '));
+  return start + " to " + (same_day ? text::time_of_day(span.end) : end) + " (" + as_duration(span.micros()) + ')';
+}
+
 std::string describe_span(const Summary& summary) {
   const auto processes = std::count_if(summary.processes.begin(), summary.processes.end(),
                                        [](const Process& process) { return process.shown; });
-  return text::date_and_time(summary.span.start) + " to " + as_moment(summary, summary.span.end) + " (" +
-         as_duration(summary.span.micros()) + "), " + text::counted(processes, "process", "processes") + " on " +
+  return describe_span(summary.span) + ", " + text::counted(processes, "process", "processes") + " on " +
          text::counted(shown_gpus(summary), "GPU", "GPUs");
 }
 

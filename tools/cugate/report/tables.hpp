@@ -26,7 +26,9 @@ struct Table {
 // Those that have any row. Each has at most `most_rows`, and says so if it had more.
 std::vector<Table> make_tables(const Summary& summary, std::size_t most_rows);
 
-// "2026-01-31 03:10:00 to 03:20:00 (10m 0s), 3 processes on 1 GPU".
+// "2026-01-31 03:10:00 to 03:20:00 (10m 0s)".
+std::string describe_span(const Span& span);
+// The same, and ", 3 processes on 1 GPU".
 std::string describe_span(const Summary& summary);
 
 std::string priority_name(std::int64_t priority);

@@ -1,5 +1,6 @@
 #include <utility>
 
+#include "tools/cugate/report/account_tables.hpp"
 #include "tools/cugate/report/advice.hpp"
 #include "tools/cugate/report/cause.hpp"
 #include "tools/cugate/report/forms.hpp"
@@ -77,15 +78,26 @@ void write_advice(const std::vector<Advice>& advice, Output& output) {
   }
 }
 
-}  // namespace
-
-void write_text(const Summary& summary, std::size_t most_rows, Output& output) {
-  const Cause cause = find_cause(summary);
+void write_opening(const Cause& cause, const std::string& span, const std::string& remark, Output& output) {
   write_words({}, cause.sentence, Tone::strong, output);
   if (!cause.detail.empty()) write_words({}, cause.detail, Tone::plain, output);
-  output.write(Line(describe_span(summary), Tone::dim));
+  output.write(Line(span, Tone::dim));
+  // A terminal gets it on stderr, which does not travel with a file or a mail.
+  if (!remark.empty() && !output.is_terminal()) write_words({}, "Incomplete: " + remark, Tone::warning, output);
+}
+
+}  // namespace
+
+void write_text(const Summary& summary, std::size_t most_rows, const std::string& remark, Output& output) {
+  write_opening(find_cause(summary), describe_span(summary), remark, output);
   for (const Table& table : make_tables(summary, most_rows)) write_table(table, output);
   write_advice(advise(summary), output);
+}
+
+void write_text(const Accounts& accounts, std::size_t most_rows, const std::string& remark, Output& output) {
+  write_opening(sum_up(accounts), describe_span(accounts), remark, output);
+  for (const Table& table : make_tables(accounts, most_rows)) write_table(table, output);
+  write_table(history_table(accounts, most_rows), output);
 }
 
 }  // namespace cugate::report

@@ -6,6 +6,7 @@
 #include "tools/cugate/text/figures.hpp"
 #include "tools/cugate/text/output.hpp"
 #include "tools/cugate/top/charts.hpp"
+#include "tools/cugate/top/user_totals.hpp"
 
 namespace cugate::top {
 namespace {
@@ -96,7 +97,12 @@ Frame draw(const Scene& scene, const Table& table, int width, int chart_height) 
     lines.push_back(gpu_heading(gpu, width));
     lines.push_back(memory_line(gpu, width));
     if (chart_height > 0) add_charts(lines, scene, gpu, {width, chart_height});
-    lines.push_back(scene.entries.empty() ? Line("no processes", Tone::dim) : Line(" ").add(table.lines[0]));
+    const std::vector<Line> totals = user_totals(gpu, scene.history, scene.user, width - 1);
+    for (const Line& line : totals) lines.push_back(Line(" ").add(line));
+    if (!totals.empty() && chart_height > 0) lines.emplace_back();
+    const bool lists_any = entry < scene.entries.size() && scene.entries[entry].gpu == &gpu;
+    lines.push_back(lists_any ? Line(" ").add(table.lines[0])
+                              : Line(scene.user.empty() ? "no processes" : "no processes of " + scene.user, Tone::dim));
     for (; entry < scene.entries.size() && scene.entries[entry].gpu == &gpu; ++entry) {
       if (entry == scene.selected) frame.highlighted = static_cast<int>(lines.size());
       lines.push_back(Line(entry == scene.selected ? ">" : " ").add(table.lines[entry + 1]));

@@ -11,6 +11,7 @@ struct Scene {
   History history;
   live::Duration period{};  // between the history's points
   Order order;
+  std::string user;            // whose processes are listed; empty for all
   std::vector<Entry> entries;  // of `snapshot`
   std::size_t selected = 0;    // among them, if there are any
 };

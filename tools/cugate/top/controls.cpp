@@ -30,6 +30,11 @@ std::optional<int> next_priority(int priority, int direction) {
 }  // namespace
 
 void Controls::begin(int key, const live::Snapshot& snapshot, const live::Process& process) {
+  try {
+    require_own(process);
+  } catch (const std::runtime_error& error) {
+    return tell(error.what());
+  }
   snapshot_ = snapshot;
   process_ = process;
   typed_.clear();

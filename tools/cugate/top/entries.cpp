@@ -89,7 +89,7 @@ text::Row row(const Entry& entry) {
           share_cell(entry, &Shares::paused, Tone::warning),
           behind_cell(*entry.gpu, process),
           size_cell(process.memory),
-          size_cell(process.memory_limit),
+          limit_cell(process, size_cell(process.memory_limit)),
           size_cell(process.spilled),
           idle_cell(process)};
 }
@@ -109,7 +109,8 @@ void Order::step(int by) {
 
 std::string_view Order::name() const { return sort_keys[key].name; }
 
-std::vector<Entry> list_entries(const live::Snapshot& snapshot, const History& history, Order order) {
+std::vector<Entry> list_entries(const live::Snapshot& snapshot, const History& history, Order order,
+                                const std::string& user) {
   std::vector<Entry> entries;
   for (const live::Gpu& gpu : snapshot.gpus) {
     const auto first = static_cast<std::ptrdiff_t>(entries.size());
@@ -119,6 +120,9 @@ std::vector<Entry> list_entries(const live::Snapshot& snapshot, const History& h
     if (order.reversed) std::reverse(entries.begin() + first, entries.end());
     for (const live::Stranger& stranger : gpu.strangers) entries.push_back({&gpu, nullptr, &stranger});
   }
+  std::erase_if(entries, [&](const Entry& entry) {
+    return !user.empty() && (entry.process != nullptr ? entry.process->user : entry.stranger->user) != user;
+  });
   return entries;
 }
 

@@ -25,8 +25,9 @@ struct Order {
   std::string_view name() const;
 };
 
-// GPU by GPU, and in each the managed processes first.
-std::vector<Entry> list_entries(const live::Snapshot& snapshot, const History& history, Order order);
+// GPU by GPU, and in each the managed processes first. Only those of `user`, unless that is empty.
+std::vector<Entry> list_entries(const live::Snapshot& snapshot, const History& history, Order order,
+                                const std::string& user);
 
 struct Table {
   std::vector<text::Line> lines;  // the titles, and then one for each entry

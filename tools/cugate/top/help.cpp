@@ -13,7 +13,8 @@ using Pairs = std::vector<std::pair<std::string, std::string>>;
 
 Line key_line(bool in_log, int width) {
   const std::string arrows = glyph("↑↓", "j/k");
-  Pairs keys{{arrows, "select"}, {"s", "sort"}, {"+/-", "priority"}, {"c", "change"}, {"e", "evict"}, {"l", "log"}};
+  Pairs keys{{arrows, "select"}, {"s", "sort"}, {"+/-", "priority"}, {"c", "change"},
+             {"e", "evict"},     {"l", "log"},  {"u", "user"}};
   if (in_log) keys = {{arrows, "scroll"}, {"End", "follow"}, {"Tab", "processes"}, {"l", "close"}};
   keys.insert(keys.end(), {{"?", "help"}, {"q", "quit"}});
   for (;; keys.erase(keys.end() - 3)) {
@@ -29,6 +30,7 @@ std::vector<Line> help_page() {
   const Pairs entries{{"Keys", ""},
                       {"Up Down j k", "select a process, or scroll the log (also PgUp PgDn Home End)"},
                       {"s S r", "sort by the next or the previous column; reverse"},
+                      {"u U", "list only the next user's processes; list all"},
                       {"+ -", "raise or lower its priority: low, normal, high"},
                       {"c", "change priority, weight, min_share, max_share or memory_limit"},
                       {"e", "ask it to give memory back"},
@@ -37,6 +39,7 @@ std::vector<Line> help_page() {
                       {"q", "quit"},
                       {"", ""},
                       {"Columns", ""},
+                      {"GPU", "share of the GPU's time that a user's kernels received"},
                       {"RUN", "share of the last three updates in which it held a permit"},
                       {"WAIT", "share in which it was paused, behind others or by its max_share"},
                       {"SPILL", "its memory that was moved to the host"},

@@ -30,12 +30,15 @@ void History::add(const live::Snapshot& snapshot) {
   for (const live::Gpu& gpu : snapshot.gpus) {
     double running = 0;
     for (const live::Process& process : gpu.processes) {
-      ProcessTrace trace{process.meters};
+      ProcessTrace trace{process.meters, process.gpu_time};
       if (const auto known = processes_.find(key_of(gpu, process)); known != processes_.end()) {
         ProcessTrace& before = known->second;
         trace.shares = std::move(before.shares);
         // A process that was stopped with a permit has it until somebody else asks.
         push(trace.shares, process.state == live::State::stopped ? Shares{} : between(before.meters, trace.meters));
+        const live::Duration passed = std::max(trace.meters.at - before.meters.at, live::Duration(1));
+        trace.shares.back().received =
+            static_cast<double>((trace.gpu_time - before.gpu_time).count()) / static_cast<double>(passed.count());
         running += trace.shares.back().running;
       }
       present.emplace(key_of(gpu, process), std::move(trace));
@@ -65,6 +68,7 @@ std::optional<Shares> History::lately(const live::Gpu& gpu, const live::Process&
   Shares mean;
   for (std::size_t i = trace.size() - count; i < trace.size(); ++i) {
     mean.running += trace[i].running / static_cast<double>(count);
+    mean.received += trace[i].received / static_cast<double>(count);
     mean.paused += trace[i].paused / static_cast<double>(count);
   }
   return mean;

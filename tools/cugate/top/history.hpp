@@ -11,6 +11,7 @@ namespace cugate::top {
 // Fractions of some time.
 struct Shares {
   double running = 0, paused = 0;
+  double received = 0;  // GPU time. The totals that it comes from lag, so one reading can pass 1
 };
 
 class History {
@@ -31,6 +32,7 @@ class History {
  private:
   struct ProcessTrace {
     live::Meters meters;
+    live::Duration gpu_time;
     std::deque<Shares> shares;
   };
   using Key = std::tuple<std::string, std::size_t, std::uint32_t>;

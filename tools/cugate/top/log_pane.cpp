@@ -1,6 +1,6 @@
 #include "tools/cugate/top/log_pane.hpp"
 
-#include "config/load.hpp"
+#include "config/error.hpp"
 #include "tools/cugate/text/figures.hpp"
 #include "tools/cugate/top/charts.hpp"
 
@@ -18,8 +18,8 @@ constexpr int shift_step = 16;
 
 LogPane::LogPane() {
   try {
-    reader_.emplace(config::load(config::Sources::of_this_process()).log.dir,
-                    records::Filter{.since = records::now() - std::chrono::days(1)}, records::Reader::Mode::follow);
+    reader_.emplace(records::find_places(""), records::Filter{.since = records::now() - std::chrono::days(1)},
+                    records::Reader::Mode::follow);
   } catch (const config::Error& error) {
     error_ = error.what();
     loading_ = false;
@@ -33,7 +33,7 @@ void LogPane::update() {
     const records::Record* record = reader_->next();
     loading_ = record != nullptr;
     if (!loading_) return;
-    if (record->event == "sample" || record->event == "kernel") continue;
+    if (record->is_routine()) continue;
     maker_.append(lines_.emplace_back(text::time_of_day(record->time) + ' ', Tone::dim), *record);
     if (lines_.size() > most_lines) lines_.pop_front();
     if (back_ > 0) ++back_;

@@ -3,6 +3,7 @@
 #include "tools/cugate/text/figures.hpp"
 #include "tools/cugate/top/charts.hpp"
 #include "tools/cugate/top/help.hpp"
+#include "tools/cugate/top/user_totals.hpp"
 
 namespace cugate::top {
 namespace {
@@ -41,7 +42,7 @@ void Monitor::look(bool add_to_history) {
 
 // The selection stays on its process wherever that moves.
 void Monitor::arrange() {
-  const auto& entries = scene_.entries = list_entries(scene_.snapshot, scene_.history, scene_.order);
+  const auto& entries = scene_.entries = list_entries(scene_.snapshot, scene_.history, scene_.order, scene_.user);
   const auto found =
       std::find_if(entries.begin(), entries.end(), [&](const Entry& e) { return e.id() == selected_id_; });
   if (found != entries.end()) scene_.selected = static_cast<std::size_t>(found - entries.begin());
@@ -87,6 +88,8 @@ void Monitor::press_for_table(int key) {
   }
   if (key == 's' || key == '>') scene_.order.step(1);
   if (key == 'S' || key == '<') scene_.order.step(-1);
+  if (key == 'u') scene_.user = next_user(scene_.snapshot, scene_.user);
+  if (key == 'U') scene_.user.clear();
   if (key == 'r') scene_.order.reversed = !scene_.order.reversed;
   arrange();
 
@@ -99,8 +102,9 @@ void Monitor::press_for_table(int key) {
 
 Line Monitor::title(int width) const {
   Line line("cugate top", Tone::strong);
-  line.add("  " + text::counted(static_cast<std::int64_t>(scene_.entries.size()), "process", "processes") + " by " +
-               std::string(scene_.order.name()) + (scene_.order.reversed ? ", reversed" : ""),
+  line.add("  " + text::counted(static_cast<std::int64_t>(scene_.entries.size()), "process", "processes") +
+               (scene_.user.empty() ? "" : " of " + scene_.user) + " by " + std::string(scene_.order.name()) +
+               (scene_.order.reversed ? ", reversed" : ""),
            Tone::dim);
   const std::string clock = text::time_of_day(records::now());
   const int start = width - static_cast<int>(clock.size());
@@ -110,8 +114,8 @@ Line Monitor::title(int width) const {
 void Monitor::scroll_into_view(Frame& body, int height) {
   const int count = static_cast<int>(body.lines.size());
   if (body.highlighted) {
-    // Room for the heading, the gauge and the titles above a GPU's first process.
-    const int above = std::min(3, height - 1);
+    // Room for the heading, the gauge and the titles above a GPU's first process, and at the top for all.
+    const int above = scene_.selected == 0 ? *body.highlighted : std::min(3, height - 1);
     first_line_ = std::max(std::min(first_line_, *body.highlighted - above), *body.highlighted - height + 1);
   }
   first_line_ = std::clamp(first_line_, 0, std::max(count - height, 0));

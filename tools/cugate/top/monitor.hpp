@@ -9,7 +9,8 @@ namespace cugate::top {
 
 class Monitor {
  public:
-  explicit Monitor(live::Duration period) : scene_{.period = period} {}
+  // Lists the processes of `user`, or all if that is empty.
+  Monitor(live::Duration period, std::string user) : scene_{.period = period, .user = std::move(user)} {}
 
   // Until the user quits.
   void run(Screen& screen);

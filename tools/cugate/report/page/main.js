@@ -3,4 +3,4 @@ document.title = `cugate: ${data.sentence}`;
 buildTimeline();
 byId("sections").append(...data.tables.map(tableSection));
 if (data.advice.length) byId("sections").insertBefore(adviceSection(data.advice), byId("kernels"));
-if (data.remark) byId("sections").append(element("p", "note", data.remark));
+if (data.remark) byId("remark").textContent = `Incomplete: ${data.remark}`;

@@ -39,7 +39,7 @@ function show(from, to) {
   byId("reset").disabled = byId("zoom-out").disabled = length >= WHOLE;
   byId("zoom-in").disabled = length <= NARROWEST;
   const typed = (time) => `'${clock(time).date} ${clock(time).day}'`;
-  byId("command").textContent = `cugate report --since ${typed(view.from)} --until ${typed(view.to + SECOND - 1)}`;
+  byId("command").textContent = `cugate report${data.users ? " --by user" : ""} --since ${typed(view.from)} --until ${typed(view.to + SECOND - 1)}`;
   repaint();
 }
 
@@ -170,10 +170,11 @@ function addGpu(gpu, trackHeight) {
 }
 
 function buildTimeline() {
-  byId("timeline").hidden = data.gpus.length === 0;
+  byId("timeline").hidden = data.gpus.length === 0 && !data.users;
   addRow("axis", 28, [], paintAxis, () => []);
   const tracks = data.gpus.reduce((sum, gpu) => sum + gpu.tracks.length, 0);
   for (const gpu of data.gpus) addGpu(gpu, tracks <= FEW_TRACKS ? 54 : 36);
+  if (data.users) addUsers();
   if (data.resolution_us > 1e6) byId("hint").append(` Samples are merged into steps of ${data.resolution_us / 1e6} s.`);
   if (data.hidden_lanes) byId("hint").append(` The ${data.hidden_lanes} least active processes are left out.`);
 

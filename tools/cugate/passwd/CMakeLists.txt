@@ -1,0 +1,1 @@
+cugate_folder(passwd)

@@ -1,0 +1,1 @@
+cugate_folder(setup cugate_config cugate_passwd cugate_text)
