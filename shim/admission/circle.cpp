@@ -1,7 +1,6 @@
 #include "shim/admission/circle.hpp"
 
 #include <set>
-#include <tuple>
 
 namespace cugate::admission {
 namespace {
@@ -10,8 +9,7 @@ namespace {
 template <class Visit>
 void each_waiter(const std::vector<GpuPeers>& gpus, Visit visit) {
   for (const auto& [capacity, peers] : gpus) {
-    Usage usage{0, capacity};
-    for (const Peer& peer : peers) usage.used += peer.used;
+    const Usage usage{ledger::sum_of(peers, &Peer::used), capacity};
     for (const Peer& waiter : peers) {
       if (!waiter.responsive || !waiter.waits_for_reserve()) continue;
       std::vector<Peer> others = peers;

@@ -4,10 +4,10 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <csignal>
 
 #include "shim/base/futex.hpp"
+#include "shim/base/guards.hpp"
 
 // Null unless the program is Python. None of them needs the GIL, which a waiter must not ask for: the thread that has
 // it may want a lock that the waiter's caller holds. They are weak since dlsym() would wait for the loader's lock.
@@ -23,8 +23,6 @@ extern "C" {
 namespace cugate::admission {
 namespace {
 
-using namespace std::chrono_literals;
-
 // When SIGINT last ended a sleep. The main thread's alone.
 constinit Time interrupted_at = Time::min();
 
@@ -35,14 +33,12 @@ bool is_pythons_main_thread() {
 // The kernel gives a process's signal to its main thread if it can. Every other signal waits for the end of this sleep,
 // or goes to another thread, so only SIGINT can cut it short. Raw calls, which are no cancellation points.
 bool sleep_until_sigint(Duration time) {
-  const int saved = errno;
+  const base::ErrnoKept errno_kept;
   std::uint64_t mask = 0;
   syscall(SYS_rt_sigprocmask, SIG_BLOCK, nullptr, &mask, sizeof mask);
   mask |= ~(std::uint64_t{1} << (SIGINT - 1));
   timespec limit{0, std::chrono::nanoseconds(time).count()};
-  const bool interrupted = syscall(SYS_ppoll, nullptr, 0, &limit, &mask, sizeof mask) != 0 && errno == EINTR;
-  errno = saved;
-  return interrupted;
+  return syscall(SYS_ppoll, nullptr, 0, &limit, &mask, sizeof mask) != 0 && errno == EINTR;
 }
 
 }  // namespace

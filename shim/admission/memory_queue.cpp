@@ -1,9 +1,9 @@
-// The one loop in which every kind of waiter waits. What is special to a failed allocation is in allocation.cpp.
+// The one loop in which every kind of waiter waits. What is special to a failed allocation is in
+// failed_allocation.cpp.
 #include "shim/admission/memory_queue.hpp"
 
 #include <algorithm>
 #include <optional>
-#include <tuple>
 
 #include "shim/admission/ctrl_c.hpp"
 #include "shim/board/eviction.hpp"
@@ -11,13 +11,16 @@
 namespace cugate::admission {
 namespace {
 
-// One waiter's stay in the queue. The board shows it only while it has the process's turn.
-class Stay {
+// One thread's wait in the queue. The board shows it only while it has the process's turn.
+//
+// Each step looks at the peers and the GPU, lets the waiter take what it can, and then asks the next neighbour to evict
+// or sleeps. Once there is no hope or no patience left, `last_` is set, and the waiter gets one more look.
+class QueuedThread {
  public:
-  Stay(const Waiter& waiter, board::Member& member, ledger::UsageProbe& probe, std::mutex& turn)
-      : waiter_(waiter), member_(member), probe_(probe), turn_(turn, std::defer_lock) {}
-  Stay(const Stay&) = delete;
-  ~Stay() { leave(); }
+  QueuedThread(const Waiter& waiter, const ledger::OwnGpu& gpu, ledger::UsageProbe& probe, std::mutex& turn)
+      : waiter_(waiter), gpu_(gpu), probe_(probe), turn_(turn, std::defer_lock) {}
+  QueuedThread(const QueuedThread&) = delete;
+  ~QueuedThread() { leave(); }
 
   bool run() {
     for (CtrlC ctrl_c;;) {
@@ -34,7 +37,7 @@ class Stay {
   }
 
  private:
-  enum class Next { served, failed, look, sleep };
+  enum class Next { served, failed, look, sleep };  // `look` is the next step, at once
 
   Next step() {
     const Look look = look_around();
@@ -52,6 +55,7 @@ class Stay {
     if (progress == Progress::some) changed_at_ = base::now();
     // A restore has a call to serve in any case, so only a wait for evictions uses up its patience.
     if (progress == Progress::some || (waiter_.need == Need::restore && !look.has_turn)) progress_at_ = base::now();
+    // A restore takes its memory a chunk at a time. It goes on while that works, and else asks for the rest first.
     if (progress == Progress::some && (last_ || request_ || look.verdict.shortfall == 0)) return Next::look;
     if (last_ || (look.verdict.step == Step::give_up && !request_)) return Next::failed;
     if (request_ || look.verdict.step == Step::ask) return ask(look);
@@ -66,7 +70,7 @@ class Stay {
     if (!resting_ || waiter_.need == Need::reserve) publish(wanted);
     // Before the GPU's figure, which then includes what the answer has freed.
     const bool answered = request_ && request_->answered();
-    Look look{.peers = ledger::snapshot_peers(member_.own_slot()), .gpu = probe_.usage(), .answered = answered};
+    Look look{.peers = gpu_.peers(), .gpu = probe_.usage(), .answered = answered};
     Peer& me = look.peers.me;
     std::tie(me.waiting_since, me.wanted, me.need, me.resting) = std::tie(arrival_, wanted, waiter_.need, resting_);
     look.verdict = judge(look.peers.others, me, look.gpu, base::now());
@@ -82,7 +86,7 @@ class Stay {
   // Asks the donors one after the other. When all have answered it starts again, if that has freed anything.
   Next ask(const Look& look) {
     if (!request_) {
-      request_.emplace(member_.own_slot().board(), board::Reason::oom, look.peers.me.priority,
+      request_.emplace(gpu_.slot().board(), board::Reason::oom, look.peers.me.priority,
                        ledger::slots_of(look.verdict.donors));
       asked_ = asked_ || !look.verdict.donors.empty();
       changed_at_ = base::now();
@@ -96,15 +100,14 @@ class Stay {
       backoff_ = fruitless ? ledger::next_backoff(backoff_) : Duration::zero();
       ask_at_ = base::now() + backoff_;
     } else {
-      last_ = fruitless;
+      last_ = fruitless;  // nobody has anything to give
     }
     return Next::look;
   }
 
   void publish(Size wanted) const {
-    const board::OwnSlot& own_slot = member_.own_slot();
-    board::Wait& wait = own_slot.mine().memory.wait;
-    ledger::announce_claims(own_slot);
+    board::Wait& wait = gpu_.mine().wait;
+    ledger::announce_claims(gpu_.slot());
     wait.need = waiter_.need;
     wait.wanted = wanted;
     wait.resting = resting_ ? 1 : 0;
@@ -119,12 +122,12 @@ class Stay {
   void leave() {
     withdraw();
     if (!turn_) return;
-    member_.own_slot().mine().memory.wait.since = Time{};
+    gpu_.mine().wait.since = Time{};
     turn_.unlock();
   }
 
   const Waiter& waiter_;
-  board::Member& member_;
+  const ledger::OwnGpu& gpu_;
   ledger::UsageProbe& probe_;
   std::unique_lock<std::mutex> turn_;
   const Time arrival_ = base::now();
@@ -140,6 +143,6 @@ class Stay {
 
 }  // namespace
 
-bool MemoryQueue::wait(const Waiter& waiter) { return Stay(waiter, member_, probe_, turn_).run(); }
+bool MemoryQueue::wait(const Waiter& waiter) { return QueuedThread(waiter, gpu_, probe_, turn_).run(); }
 
 }  // namespace cugate::admission

@@ -14,9 +14,7 @@
 
 #include "shim/admission/order.hpp"
 #include "shim/gate/gate.hpp"
-#include "shim/ledger/counted.hpp"
 #include "shim/ledger/usage_probe.hpp"
-#include "shim/log/log.hpp"
 
 namespace cugate::admission {
 
@@ -42,9 +40,8 @@ struct Waiter {
 
 class MemoryQueue {
  public:
-  MemoryQueue(const driver::Device& device, board::Member& member, ledger::UsageProbe& probe, gate::Gate& gate,
-              log::Log& log)
-      : device_(device), member_(member), probe_(probe), gate_(gate), log_(log) {}
+  MemoryQueue(ledger::OwnGpu& gpu, ledger::UsageProbe& probe, gate::Gate& gate)
+      : gpu_(gpu), probe_(probe), gate_(gate) {}
 
   // Returns whether `take` said that it was done. Ctrl-C ends the wait as the end of its patience would.
   bool wait(const Waiter& waiter);
@@ -55,10 +52,9 @@ class MemoryQueue {
   bool leaves_enough(Size size);
 
   // Whether one of the program's threads waits for a neighbour, perhaps with its allocator's lock and the GIL.
-  bool waiting() const { return waiters_.load() != 0; }
+  bool waiting() const { return !waiters_.is_empty(); }
   // A thread counts as such while it has the result.
-  ledger::Counted count_waiter() { return ledger::Counted(waiters_); }
-  void count_waiter(std::optional<ledger::Counted>& waiter) { waiter.emplace(waiters_); }
+  base::CallBarrier::Pass count_waiter() { return waiters_.enter(); }
 
   // The `oom` record. A program that fails in a loop gets a few a second.
   void log(Size wanted, std::string_view outcome, Duration waited);
@@ -67,14 +63,12 @@ class MemoryQueue {
   CUresult rescue(Size size, Duration patience, const Attempt& attempt);
   void explain_refusal(Size size);
 
-  const driver::Device& device_;
-  board::Member& member_;
+  ledger::OwnGpu& gpu_;
   ledger::UsageProbe& probe_;
   gate::Gate& gate_;
-  log::Log& log_;
   std::mutex turn_;
-  // seq_cst by default: none of these guards other data.
-  std::atomic<int> waiters_{0};
+  base::CallBarrier waiters_;  // never closed
+  // seq_cst by default: neither guards other data.
   std::atomic<bool> explained_{false};
   std::atomic<Time> log_allowance_{};  // runs ahead of the clock as records are written
 };

@@ -76,10 +76,4 @@ Size reserve_need(Peers others, const Peer& me, Size capacity) {
   return excess(std::min(ledger::claim(me, ledger::usual_context(others)), most), me.used);
 }
 
-Size spillable_by(Peers peers) {
-  Size sum = 0;
-  for (const Peer& peer : peers) sum += peer.spillable;
-  return sum;
-}
-
 }  // namespace cugate::admission

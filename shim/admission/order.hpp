@@ -48,9 +48,9 @@ Size kept_from(Peers others, const Peer& me, Size size);
 Size reserve_need(Peers others, const Peer& me, Size capacity);
 
 // What the peers could spill together.
-Size spillable_by(Peers peers);
+inline Size spillable_by(Peers peers) { return sum_of(peers, &Peer::spillable); }
 
 // A process that has waited for memory keeps it against the restores of its equals, for this long at most.
-inline constexpr Duration longest_residency = std::chrono::seconds(30);
+inline constexpr Duration longest_residency = 30s;
 
 }  // namespace cugate::admission

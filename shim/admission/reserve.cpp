@@ -1,23 +1,19 @@
 #include "shim/admission/reserve.hpp"
 
-#include <algorithm>
 #include <utility>
 
 #include "shim/admission/circle.hpp"
-#include "shim/base/message.hpp"
 #include "shim/base/wait.hpp"
 
 namespace cugate::admission {
 namespace {
 
-using namespace std::chrono_literals;
 using board::Grant;
+using ledger::size_text;
 
 // A neighbour's slot lags the driver by a moment, so one look could take its claim for free memory.
 constexpr Duration time_to_confirm = 20ms;
 constexpr Duration circle_interval = 1s;
-
-std::string mebibytes(Size size) { return std::to_string((size + (1 << 19)) >> 20) + " MiB"; }
 
 // A circle can pass through GPUs that this process has not opened.
 std::vector<GpuPeers> read_all_gpus(const board::Board& own) {
@@ -37,11 +33,13 @@ std::vector<GpuPeers> read_all_gpus(const board::Board& own) {
 
 bool Reserve::claim(Size size, Size limit) {
   if (size == 0 || granted_) return true;
-  const std::string but = "memory_reserve is " + mebibytes(size) + ", but ";
-  if (size > device_.capacity) {
-    warn(but + device_.name + " has only " + mebibytes(device_.capacity) + "; lower it, or use a larger GPU");
+  const std::string but = "memory_reserve is " + size_text(size) + ", but ";
+  if (size > gpu_.device.capacity) {
+    gpu_.tell_once(but + gpu_.device.name + " has only " + size_text(gpu_.device.capacity) +
+                   "; lower it, or use a larger GPU");
   } else if (limit != 0 && size > limit) {
-    warn(but + "memory_limit is only " + mebibytes(limit) + " on " + device_.name + "; lower it, or raise the limit");
+    gpu_.tell_once(but + "memory_limit is only " + size_text(limit) + " on " + gpu_.device.name +
+                   "; lower it, or raise the limit");
   } else {
     become(size, Grant::queued);
     granted_ = wait(size);
@@ -55,8 +53,8 @@ bool Reserve::wait(Size size) {
   Time claimed_at{}, circle_due = arrival + circle_interval;
   bool told = false;
   const auto wanted = [&] {
-    const auto [me, others] = ledger::snapshot_peers(member_.own_slot());
-    return reserve_need(others, me, device_.capacity);
+    const auto [me, others] = gpu_.peers();
+    return reserve_need(others, me, gpu_.device.capacity);
   };
   const auto take = [&](const Look& look) {
     const Time now = base::now();
@@ -71,7 +69,7 @@ bool Reserve::wait(Size size) {
     }
     become(size, Grant::queued);
     if ((look.verdict.shortfall != 0 || now - arrival > 1s) && !std::exchange(told, true)) {
-      base::tell_user("waiting for " + mebibytes(size) + " on " + device_.name +
+      base::tell_user("waiting for " + size_text(size) + " on " + gpu_.device.name +
                       " (memory_reserve); `cugate status` shows who holds it");
     }
     if (now < circle_due) return Progress::none;
@@ -79,31 +77,23 @@ bool Reserve::wait(Size size) {
     return breaks_circle(look) ? Progress::done : Progress::none;
   };
   if (!queue_.wait({Need::reserve, base::forever, wanted, take})) return false;
-  if (told) {
-    log_.write("queue",
-               log::Fields().text("gpu", device_.uuid).number("wanted", size).time("waited_us", base::now() - arrival));
-  }
+  if (told) gpu_.write("queue", gpu_.record().number("wanted", size).time("waited_us", base::now() - arrival));
   return true;
 }
 
 bool Reserve::breaks_circle(const Look& look) {
   const auto& [me, others] = look.peers;
-  const std::optional<CircleBreak> choice = break_circle(read_all_gpus(member_.own_slot().board()));
+  const std::optional<CircleBreak> choice = break_circle(read_all_gpus(gpu_.slot().board()));
   if (!choice || choice->process != me.process) return false;
   const Size claims = excess(ledger::claimed(others), choice->lent);
   const Size lacking = excess(me.wanted + claims, look.gpu.free());
   become(excess(size_, lacking), Grant::arriving);
   if (lacking != 0) {
-    warn("this job and another each wait for a GPU that the other has filled, so it goes on with a memory_reserve of " +
-         mebibytes(size_) + " on " + device_.name + "; have such jobs open their GPUs in the same order");
+    gpu_.tell_once(
+        "this job and another each wait for a GPU that the other has filled, so it goes on with a memory_reserve of " +
+        size_text(size_) + " on " + gpu_.device.name + "; have such jobs open their GPUs in the same order");
   }
   return true;
-}
-
-void Reserve::warn(const std::string& message) {
-  if (std::exchange(warned_, true)) return;
-  base::tell_user(message);
-  log_.warn(message);
 }
 
 void Reserve::become(Size size, Grant grant) {
@@ -117,8 +107,8 @@ void Reserve::become(Size size, Grant grant) {
 
 void Reserve::publish() {
   const std::lock_guard lock(mutex_);
-  board::Memory& mine = member_.own_slot().mine().memory;
-  if (size_ != 0) ledger::announce_claims(member_.own_slot());
+  board::Memory& mine = gpu_.mine();
+  if (size_ != 0) ledger::announce_claims(gpu_.slot());
   // The reverse of the order in which they are read. An idle process writes nothing.
   if (mine.grant.load() != grant_) mine.grant = grant_;
   if (mine.reserve.load() != size_) mine.reserve = size_;

@@ -4,16 +4,13 @@
 // `mutex_` guards the two members after it, and no other lock is taken under it.
 #pragma once
 
-#include <mutex>
-
 #include "shim/admission/memory_queue.hpp"
 
 namespace cugate::admission {
 
 class Reserve {
  public:
-  Reserve(const driver::Device& device, board::Member& member, MemoryQueue& queue, log::Log& log)
-      : device_(device), member_(member), queue_(queue), log_(log) {}
+  Reserve(ledger::OwnGpu& gpu, MemoryQueue& queue) : gpu_(gpu), queue_(queue) {}
 
   // Waits, for as long as it takes, until `size` can be claimed. Later calls return at once. False after Ctrl-C, and
   // after a message if it could never fit the GPU or `limit`, which is 0 for none.
@@ -27,13 +24,10 @@ class Reserve {
   bool wait(Size size);
   bool breaks_circle(const Look& look);
   void become(Size size, board::Grant grant);
-  void warn(const std::string& message);
 
-  const driver::Device& device_;
-  board::Member& member_;
+  ledger::OwnGpu& gpu_;
   MemoryQueue& queue_;
-  log::Log& log_;
-  bool granted_ = false, warned_ = false;
+  bool granted_ = false;
   std::mutex mutex_;
   Size size_ = 0;
   board::Grant grant_ = board::Grant::queued;

@@ -2,7 +2,6 @@
 
 #include "shim/admission/ctrl_c.hpp"
 #include "shim/ledger/evictor_thread.hpp"
-#include "shim/ledger/local_memory.hpp"
 
 namespace cugate::allocate {
 namespace {
@@ -14,7 +13,7 @@ constexpr Size context_guess = 600 << 20;
 bool is_close_to_claims(const board::OwnSlot& own_slot) {
   if (!ledger::may_have_claims(own_slot)) return false;
   const board::GpuMemory& gpu = own_slot.header().memory;
-  const ledger::PeerSnapshot snapshot = ledger::snapshot_peers(own_slot);
+  const ledger::PeerSnapshot snapshot = ledger::snapshot_peers(own_slot.board());
   const Size kept = admission::kept_from(snapshot.others, snapshot.me, context_guess);
   return kept != 0 && excess(gpu.capacity, gpu.used) < kept + 2 * context_guess;
 }
@@ -22,9 +21,9 @@ bool is_close_to_claims(const board::OwnSlot& own_slot) {
 }  // namespace
 
 void Allocator::configure(const config::ProcessSettings& settings) {
-  ledger_.set_limit(ledger::limit_of(settings, device_.capacity));
+  ledger_.set_limit(ledger::limit_of(settings, gpu_.device.capacity));
   oom_wait_ = std::chrono::ceil<Duration>(settings.oom_wait);
-  reserve_size_ = settings.memory_reserve.value_or(config::Amount{}).of({device_.capacity}).count;
+  reserve_size_ = settings.memory_reserve.value_or(config::Amount{}).of({gpu_.device.capacity}).count;
 }
 
 // A neighbour may be waiting for the evictor that allocates.
@@ -33,15 +32,16 @@ Duration Allocator::patience() const {
 }
 
 Allocator::Allocation Allocator::allocate(Size size, const Attempt& attempt) {
-  Allocation allocation = admit(size, attempt);
+  Allocation allocation = allocate_or_wait(size, attempt);
   if (allocation.hold) check_threshold(size);
   return allocation;
 }
 
-// The limit, and then the driver and the queue. MemoryQueue::allocate() makes the first attempt too.
-Allocator::Allocation Allocator::admit(Size size, const Attempt& attempt) {
+// Steps 1 to 3. The program's call is `attempt`, and MemoryQueue::allocate() makes it: first at once, and again
+// whenever a neighbour has freed something.
+Allocator::Allocation Allocator::allocate_or_wait(Size size, const Attempt& attempt) {
   size = std::min(size, largest_size);
-  std::optional<ledger::Ledger::Hold> held = hold_under_limit(size);
+  ledger::Ledger::Hold held = hold_under_limit(size);
   if (!held) return {CUDA_ERROR_OUT_OF_MEMORY};
   // cuMemCreate needs no context. Then only NVML has the GPU's figures, and the queue would ask for them under a lock.
   if (!probe_.has_context()) probe_.load_nvml();
@@ -50,14 +50,14 @@ Allocator::Allocation Allocator::admit(Size size, const Attempt& attempt) {
     return result == CUDA_ERROR_OUT_OF_MEMORY && caches_.free_postponed() ? attempt() : result;
   };
   const CUresult result = queue_.allocate(size, patience(), std::cref(with_postponed));
-  return result == CUDA_SUCCESS ? Allocation{result, std::move(held)} : Allocation{result};
+  return {result, result == CUDA_SUCCESS ? std::move(held) : nullptr};
 }
 
-std::optional<ledger::Ledger::Hold> Allocator::hold_under_limit(Size size) {
+ledger::Ledger::Hold Allocator::hold_under_limit(Size size) {
   if (ledger::this_evictor_thread != nullptr) ledger::this_evictor_thread->allocated = true;
-  if (std::optional<ledger::Ledger::Hold> held = ledger_.hold(size)) return held;
+  if (ledger::Ledger::Hold held = ledger_.hold(size)) return held;
   if (size <= ledger_.limit()) release_caches();
-  std::optional<ledger::Ledger::Hold> held = ledger_.hold(size);
+  ledger::Ledger::Hold held = ledger_.hold(size);
   if (!held) queue_.log(size, "limit", {});
   return held;
 }
@@ -70,24 +70,23 @@ void Allocator::release_caches() {
 }
 
 Allocator::Allocation Allocator::allocate_lazily(Size size, const Attempt& attempt) {
-  std::optional<ledger::Ledger::Hold> held = hold_under_limit(std::min(size, largest_size));
+  ledger::Ledger::Hold held = hold_under_limit(std::min(size, largest_size));
   const CUresult result = held ? attempt() : CUDA_ERROR_OUT_OF_MEMORY;
-  return result == CUDA_SUCCESS ? Allocation{result, std::move(held)} : Allocation{result};
+  return {result, result == CUDA_SUCCESS ? std::move(held) : nullptr};
 }
 
 // From the last figure and what this process has taken since: asking the driver would cost more than the ledger does.
 void Allocator::check_threshold(Size grown) {
-  const board::OwnSlot& own_slot = member_.own_slot();
-  const board::Header& header = own_slot.header();
+  const board::Header& header = gpu_.slot().header();
   if (probe_.estimate() + grown > header.rules.threshold && base::now() >= header.memory.next_round_at.load())
-    own_slot.mine().wakeups.memory.wake();
+    gpu_.wake_memory_thread();
 }
 
 CUresult Allocator::create_context(const Attempt& create) {
   const Size reserve = reserve_size_.load();
   // NVML takes much host memory. Without a limit or a reserve, an estimate of the context's size will do.
   const bool size_matters = reserve != 0 || ledger_.limit() != 0;
-  const bool beside_claims = reserve == 0 && is_close_to_claims(member_.own_slot());
+  const bool beside_claims = reserve == 0 && is_close_to_claims(gpu_.slot());
   if (size_matters || beside_claims) probe_.load_nvml();
   std::unique_lock lock = admission::lock_unless_interrupted(creating_);
   if (!lock || !reserve_.claim(reserve, ledger_.limit())) return CUDA_ERROR_OUT_OF_MEMORY;
@@ -98,7 +97,7 @@ CUresult Allocator::create_context(const Attempt& create) {
     unmanaged = probe_.unmanaged();
     return create();
   };
-  const Size usual = beside_claims ? ledger::usual_context(ledger::snapshot_peers(member_.own_slot()).others) : 0;
+  const Size usual = beside_claims ? ledger::usual_context(gpu_.peers().others) : 0;
   CUresult result = queue_.leaves_enough(usual) ? attempt() : CUDA_ERROR_OUT_OF_MEMORY;
   if (result == CUDA_ERROR_OUT_OF_MEMORY && !size_matters) {
     lock.unlock();
@@ -107,10 +106,10 @@ CUresult Allocator::create_context(const Attempt& create) {
     if (!lock) return result;
   }
   if (result == CUDA_ERROR_OUT_OF_MEMORY)
-    result = queue_.allocate(std::min(std::max(context_guess, usual), device_.capacity), patience(), attempt);
+    result = queue_.allocate(std::min(std::max(context_guess, usual), gpu_.device.capacity), patience(), attempt);
   if (result == CUDA_SUCCESS) size_matters ? probe_.context_created(before) : probe_.estimate_context(unmanaged);
   reserve_.arrived();
-  member_.own_slot().mine().wakeups.memory.wake();
+  gpu_.wake_memory_thread();
   return result;
 }
 
@@ -118,33 +117,26 @@ CUresult Allocator::set_context_limit(CUlimit which, Size value, const Attempt& 
   if (which == CU_LIMIT_MALLOC_HEAP_SIZE || which == CU_LIMIT_PRINTF_FIFO_SIZE)
     return allocate_lazily(excess(value, ledger::context_limit(which)), attempt).result;
   if (which != CU_LIMIT_STACK_SIZE) return attempt();
-  const CUdevice device = device_.ordinal;
-  const Size growth =
-      excess(ledger::local_memory(device, value), ledger::local_memory(device, ledger::context_limit(which)));
+  const Size growth = excess(probe_.local_memory(value), probe_.local_memory(ledger::context_limit(which)));
   const Allocation allocation = growth != 0 ? allocate(growth, attempt) : Allocation{attempt()};
   probe_.refresh_local();
   return allocation.result;
 }
 
 std::optional<Usage> Allocator::shown(const ledger::ReadUsage& read, bool spills) {
-  const board::OwnSlot& own_slot = member_.own_slot();
-  const ledger::Readings::Reader reader{.board = own_slot.board(),
-                                        .priority = own_slot.mine().demand.priority,
+  const ledger::Readings::Reader reader{.board = gpu_.slot().board(),
+                                        .priority = gpu_.slot().mine().demand.priority,
                                         .limit = ledger_.limit(),
                                         .patience = oom_wait_.load(),
                                         .spills = spills,
                                         .may_ask = ledger::this_evictor_thread == nullptr,
-                                        .holds_nothing = ledger_.allocated() == 0};
+                                        .ledger = &ledger_};
   // The first reading waits for neighbours, perhaps with the GIL. One that does the same must not wait for this
   // process.
-  std::optional<ledger::Counted> waiter;
-  if (!has_read_.exchange(true)) queue_.count_waiter(waiter);
-  return readings_.take(reader, [&]() -> std::optional<ledger::Readings::Figures> {
+  const auto waiter = has_read_.exchange(true) ? nullptr : queue_.count_waiter();
+  return readings_.take(reader, [&] {
     probe_.refresh_pools();
-    const std::optional<Usage> real = read();
-    if (!real) return std::nullopt;
-    return ledger::Readings::Figures{*real, ledger_.on_gpu(), own_slot.mine().memory.spilled,
-                                     reader.limit != 0 ? ledger_.group_used() : 0};
+    return read();
   });
 }
 

@@ -5,13 +5,14 @@
 // 3. The queue: if that fails, the call waits in shim/admission while neighbours evict, and is made again.
 // 4. The threshold: after a success, the memory thread is woken if the GPU is now too full.
 //
+// A failed cuMemAlloc, from hook to answer: its row in hooks/table.def, `allocate` in handlers.hpp,
+// Allocator::allocate(), admission/failed_allocation.cpp, and the loop in admission/memory_queue.cpp. That asks a
+// neighbour through the board. There evict/memory_thread.cpp wakes, evict/scheduler.cpp takes the request, and
+// evict/evict_list.cpp runs the evictors.
+//
 // The program's threads call it, any number at once and with no lock of cugate's held.
 #pragma once
 
-#include <atomic>
-#include <mutex>
-#include <optional>
-#include "shim/admission/memory_queue.hpp"
 #include "shim/admission/reserve.hpp"
 #include "shim/ledger/caches.hpp"
 #include "shim/ledger/readings.hpp"
@@ -29,20 +30,12 @@ class Allocator {
  public:
   struct Allocation {
     CUresult result;
-    std::optional<ledger::Ledger::Hold> hold;  // set on success
+    ledger::Ledger::Hold hold;  // set on success
   };
 
-  Allocator(const driver::Device& device, const board::Member& member, ledger::Ledger& ledger, ledger::Pools& pools,
-            ledger::Caches& caches, ledger::UsageProbe& probe, admission::Reserve& reserve,
-            admission::MemoryQueue& queue)
-      : device_(device),
-        member_(member),
-        ledger_(ledger),
-        pools_(pools),
-        caches_(caches),
-        probe_(probe),
-        reserve_(reserve),
-        queue_(queue) {}
+  Allocator(ledger::OwnGpu& gpu, ledger::Ledger& ledger, ledger::Pools& pools, ledger::Caches& caches,
+            ledger::UsageProbe& probe, admission::Reserve& reserve, admission::MemoryQueue& queue)
+      : gpu_(gpu), ledger_(ledger), pools_(pools), caches_(caches), probe_(probe), reserve_(reserve), queue_(queue) {}
 
   void configure(const config::ProcessSettings& settings);
   // How long an allocation on this thread may wait for memory.
@@ -69,8 +62,8 @@ class Allocator {
   std::optional<Usage> shown(const ledger::ReadUsage& read, bool spills);
 
  private:
-  std::optional<ledger::Ledger::Hold> hold_under_limit(Size size);
-  Allocation admit(Size size, const Attempt& attempt);
+  ledger::Ledger::Hold hold_under_limit(Size size);
+  Allocation allocate_or_wait(Size size, const Attempt& attempt);
   void release_caches();
 
   void await_stream(CUstream stream) const;
@@ -78,15 +71,14 @@ class Allocator {
   bool keeps_limit(Size wanted);
   void check_threshold(Size grown);
 
-  const driver::Device& device_;
-  const board::Member& member_;
+  ledger::OwnGpu& gpu_;
   ledger::Ledger& ledger_;
   ledger::Pools& pools_;
   ledger::Caches& caches_;
   ledger::UsageProbe& probe_;
   admission::Reserve& reserve_;
   admission::MemoryQueue& queue_;
-  ledger::Readings& readings_ = ledger::Readings::of(device_.uuid);
+  ledger::Readings& readings_ = ledger::Readings::of(gpu_.device.uuid);
   std::mutex creating_;  // one context at a time, so that each is measured alone; it comes before the queue's locks
   // Each stands alone, so any ordering would do.
   std::atomic<Duration> oom_wait_{};

@@ -28,8 +28,8 @@ bool Allocator::keeps_limit(Size wanted) {
 Size Allocator::most_growth(const PoolRequest& request) {
   const Size limit = ledger_.limit();
   if (limit == 0)
-    return ledger::may_have_claims(member_.own_slot()) ? excess(request.size, ledger::Pools::spare(request.pool))
-                                                       : request.size;
+    return ledger::may_have_claims(gpu_.slot()) ? excess(request.size, ledger::Pools::spare(request.pool))
+                                                : request.size;
   Size growth = 0;
   const auto trimming_would_help = [&] {
     const Size spare = ledger::Pools::spare(request.pool);
@@ -48,7 +48,6 @@ Size Allocator::most_growth(const PoolRequest& request) {
 
 // The stream may be waiting for something that this thread has yet to do.
 void Allocator::await_stream(CUstream stream) const {
-  using namespace std::chrono_literals;
   const driver::RelaxedCapture relaxed;
   const Time deadline = base::now() + std::max<Duration>(patience(), 1s);
   if (!base::wait_until(deadline, [&] { return driver::cuda().cuStreamQuery(stream) != CUDA_ERROR_NOT_READY; })) return;
@@ -66,7 +65,7 @@ CUresult Allocator::allocate_from_pool(PoolRequest request, const Attempt& attem
     if (result == CUDA_SUCCESS) pools_.update(request.pool);
     return result;
   };
-  const CUresult result = admit(size, std::cref(grow)).result;
+  const CUresult result = allocate_or_wait(size, std::cref(grow)).result;
   // What the pool had already is the program's to use, even where a refused step has left it past the limit.
   if (result != CUDA_SUCCESS || (size == 0 && ledger_.used() <= before)) return result;
   check_threshold(0);

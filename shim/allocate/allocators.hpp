@@ -3,11 +3,7 @@
 #pragma once
 
 #include <functional>
-#include <optional>
 #include "shim/allocate/allocator.hpp"
-#include "shim/contexts/captures.hpp"
-#include "shim/contexts/contexts.hpp"
-#include "shim/ledger/allocation_table.hpp"
 
 namespace cugate::allocate {
 

@@ -14,17 +14,24 @@ inline std::optional<CUdevice> device_at(const CUmemLocation& location) {
   return location.type == CU_MEM_LOCATION_TYPE_DEVICE ? std::optional(location.id) : std::nullopt;
 }
 
+inline std::optional<CUdevice> device_of(Allocators& all, CUstream stream) {
+  const std::optional<contexts::Context> context = all.contexts.of_stream(stream);
+  return context ? std::optional(context->device) : std::nullopt;
+}
+
 inline std::uint64_t block_name(CUdeviceptr address) { return address; }
 inline std::uint64_t block_name(const void* handle) { return reinterpret_cast<std::uintptr_t>(handle); }
 
 inline std::shared_ptr<ledger::Backing> charged(ledger::Ledger::Hold& hold, Kind kind, Size size,
                                                 std::optional<CUmemGenericAllocationHandle> handle = std::nullopt) {
-  return std::make_shared<ledger::Backing>(ledger::Backing{hold.commit(kind, size), handle});
+  return std::make_shared<ledger::Backing>(
+      ledger::Backing{ledger::Ledger::commit(std::move(hold), kind, size), handle});
 }
 
+// Sends the call along the path in allocator.hpp, and puts what it allocated into the table.
 // `size` is read before the call and after it, when a pitch is known.
 template <class Name, class Call>
-CUresult allocating(Allocators& all, Name* name, Kind kind, const Size& size, const Call& call) {
+CUresult allocate_and_note(Allocators& all, Name* name, Kind kind, const Size& size, const Call& call) {
   const auto context = name != nullptr ? all.contexts.current() : std::nullopt;
   Allocator* allocator = context ? all.on(context->device) : nullptr;
   if (allocator == nullptr) return call();
@@ -32,18 +39,18 @@ CUresult allocating(Allocators& all, Name* name, Kind kind, const Size& size, co
                                               : allocator->allocate(size, std::cref(call));
   // An array's handle stands for no range of addresses.
   const Size extent = kind == Kind::arrays ? 1 : size;
-  if (hold) all.table.add({block_name(*name), extent, context->handle, charged(*hold, kind, size)});
+  if (hold) all.table.add({block_name(*name), extent, context->handle, charged(hold, kind, size)});
   return result;
 }
 
 constexpr auto allocate = [](Allocators& all, auto& real, CUdeviceptr* address, std::size_t size) {
-  return allocating(all, address, Kind::plain, size, [&] { return real(address, size); });
+  return allocate_and_note(all, address, Kind::plain, size, [&] { return real(address, size); });
 };
 
 constexpr auto allocate_pitched = [](Allocators& all, auto& real, CUdeviceptr* address, std::size_t* pitch,
                                      std::size_t width, std::size_t height, unsigned element) {
   Size size = ledger::pitched_size(width, height);
-  return allocating(all, pitch != nullptr ? address : nullptr, Kind::plain, size, [&] {
+  return allocate_and_note(all, pitch != nullptr ? address : nullptr, Kind::plain, size, [&] {
     const CUresult result = real(address, pitch, width, height, element);
     if (result == CUDA_SUCCESS && pitch != nullptr) size = *pitch * height;
     return result;
@@ -52,20 +59,20 @@ constexpr auto allocate_pitched = [](Allocators& all, auto& real, CUdeviceptr* a
 
 constexpr auto allocate_managed = [](Allocators& all, auto& real, CUdeviceptr* address, std::size_t size,
                                      unsigned flags) {
-  return allocating(all, address, Kind::managed, size, [&] { return real(address, size, flags); });
+  return allocate_and_note(all, address, Kind::managed, size, [&] { return real(address, size, flags); });
 };
 
 constexpr auto create_array = [](Allocators& all, auto& real, CUarray* array, const CUDA_ARRAY_DESCRIPTOR* shape) {
   if (shape == nullptr) return real(array, shape);
   const Size size = ledger::array_size({shape->Width, shape->Height, 0, shape->Format, shape->NumChannels, 0});
-  return allocating(all, array, Kind::arrays, size, [&] { return real(array, shape); });
+  return allocate_and_note(all, array, Kind::arrays, size, [&] { return real(array, shape); });
 };
 
 constexpr auto create_array_3d = [](Allocators& all, auto& real, auto* array, const CUDA_ARRAY3D_DESCRIPTOR* shape,
                                     auto... levels) {
   if (shape == nullptr) return real(array, shape, levels...);
   const Size size = ledger::array_size(*shape, levels...);
-  return allocating(all, array, Kind::arrays, size, [&] { return real(array, shape, levels...); });
+  return allocate_and_note(all, array, Kind::arrays, size, [&] { return real(array, shape, levels...); });
 };
 
 // The stream-ordered free takes plain blocks too.
@@ -83,7 +90,7 @@ constexpr auto create_handle = [](Allocators& all, auto& real, CUmemGenericAlloc
   Allocator* allocator = handle != nullptr && properties != nullptr ? all.on(device_at(properties->location)) : nullptr;
   if (allocator == nullptr) return call();
   auto [result, hold] = allocator->allocate(size, std::cref(call));
-  if (hold) all.table.add_handle(charged(*hold, Kind::mapped, size, *handle));
+  if (hold) all.table.add_handle(charged(hold, Kind::mapped, size, *handle));
   return result;
 };
 
@@ -110,8 +117,7 @@ constexpr auto unmap_range = [](Allocators& all, auto& real, CUdeviceptr address
 };
 
 constexpr auto set_context_limit = [](Allocators& all, auto& real, CUlimit which, std::size_t value) {
-  const std::optional<contexts::Context> context = all.contexts.current();
-  Allocator* allocator = context ? all.on(context->device) : nullptr;
+  Allocator* allocator = all.on(device_of(all, CU_STREAM_LEGACY));
   const auto call = [&] { return real(which, value); };
   return allocator != nullptr ? allocator->set_context_limit(which, value, std::cref(call)) : call();
 };

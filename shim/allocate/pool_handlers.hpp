@@ -9,11 +9,6 @@ namespace cugate::allocate::handlers {
 
 using contexts::Flavour;
 
-inline std::optional<CUdevice> device_of(Allocators& all, CUstream stream) {
-  const std::optional<contexts::Context> context = all.contexts.of_stream(stream);
-  return context ? std::optional(context->device) : std::nullopt;
-}
-
 template <class Call>
 CUresult adding_allocation_node(Allocators& all, std::optional<CUdevice> device, Size size, const Call& call) {
   Allocator* allocator = all.on(device);
@@ -32,12 +27,11 @@ CUresult allocating_in_order(Allocators& all, std::optional<CUdevice> device, co
 }
 
 template <Flavour F>
-constexpr auto allocate_async =
-    [](Allocators& all, auto& real, CUdeviceptr* address, std::size_t size, CUstream stream) {
-      const std::optional<CUdevice> device = device_of(all, explicit_stream(stream, F));
-      return allocating_in_order(all, device, {nullptr, explicit_stream(stream, F), address, size},
-                                 [&] { return real(address, size, stream); });
-    };
+constexpr auto allocate_async = [](Allocators& all, auto& real, CUdeviceptr* address, std::size_t size,
+                                   CUstream stream) {
+  const PoolRequest request{nullptr, explicit_stream(stream, F), address, size};
+  return allocating_in_order(all, device_of(all, request.stream), request, [&] { return real(address, size, stream); });
+};
 
 // A managed pool's blocks count as cuMemAllocManaged's do, wherever their pages are. They outlive the stream's context.
 template <class Call>
@@ -47,7 +41,7 @@ CUresult allocating_from_managed_pool(Allocators& all, const PoolRequest& reques
   Allocator* allocator = all.on(device);
   if (allocator == nullptr || request.size == 0) return call();
   auto [result, hold] = allocator->allocate_lazily(request.size, std::cref(call));
-  if (hold) all.table.add({*request.address, request.size, nullptr, charged(*hold, Kind::managed, request.size)});
+  if (hold) all.table.add({*request.address, request.size, nullptr, charged(hold, Kind::managed, request.size)});
   return result;
 }
 
@@ -64,10 +58,9 @@ constexpr auto allocate_from_pool =
 inline CUresult learn_pool(Allocators& all, CUresult result, CUmemoryPool* pool, const CUmemLocation& location,
                            CUmemAllocationType type) {
   constexpr unsigned managed = 2;  // CU_MEM_ALLOCATION_TYPE_MANAGED, from CUDA 13.0
-  if (result == CUDA_SUCCESS && static_cast<unsigned>(type) == managed) all.table.add_managed_pool(*pool);
-  if (result == CUDA_SUCCESS && device_at(location) && type == CU_MEM_ALLOCATION_TYPE_PINNED) {
+  if (result == CUDA_SUCCESS && static_cast<unsigned>(type) == managed) all.table.add_pool(*pool, std::nullopt);
+  if (result == CUDA_SUCCESS && device_at(location) && type == CU_MEM_ALLOCATION_TYPE_PINNED)
     all.table.add_pool(*pool, location.id);
-  }
   return result;
 }
 
@@ -110,13 +103,5 @@ constexpr auto add_node = [](Allocators& all, auto& real, auto... arguments) {
   if (node == nullptr || node->type != CU_GRAPH_NODE_TYPE_MEM_ALLOC) return call();
   return adding_allocation_node(all, device_at(node->alloc.poolProps.location), node->alloc.bytesize, call);
 };
-
-// A graph takes its memory when it is uploaded or launched. A program without such graphs pays one load.
-template <class Call>
-CUresult running_graph(Allocators& all, CUgraphExec exec, CUstream stream, const Call& call) {
-  if (!all.table.graphs_allocate() || all.captures.captures(stream)) return call();
-  Allocator* allocator = all.on(device_of(all, stream));
-  return allocator != nullptr ? allocator->run_graph(exec, stream, std::cref(call)) : call();
-}
 
 }  // namespace cugate::allocate::handlers

@@ -22,14 +22,4 @@ CallBarrier::Pass CallBarrier::enter(Time deadline) noexcept {
   return pass;
 }
 
-void CallBarrier::close() noexcept {
-  held_a_call_ = false;
-  word_ += one_closer;
-}
-
-void CallBarrier::open() noexcept {
-  word_ -= one_closer;
-  opened_.wake();
-}
-
 }  // namespace cugate::base

@@ -7,7 +7,6 @@
 #pragma once
 
 #include <atomic>
-#include <cstdint>
 #include <memory>
 
 #include "shim/base/wait.hpp"
@@ -41,8 +40,14 @@ class CallBarrier {
 
   // For closers. None of the first three waits.
 
-  void close() noexcept;
-  void open() noexcept;
+  void close() noexcept {
+    held_a_call_ = false;
+    word_ += one_closer;
+  }
+  void open() noexcept {
+    word_ -= one_closer;
+    opened_.wake();
+  }
   [[nodiscard]] Closure closed() noexcept {
     close();
     return Closure(this);

@@ -1,7 +1,5 @@
 #include "shim/base/descriptor_table.hpp"
 
-#include <fcntl.h>
-#include <pthread.h>
 #include <sched.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -12,11 +10,9 @@
 #include <array>
 #include <cerrno>
 #include <climits>
-#include <cstdlib>
 #include <memory>
 #include <thread>
 #include <tuple>
-#include <utility>
 
 #include "shim/base/file.hpp"
 #include "shim/base/signals.hpp"
@@ -39,9 +35,7 @@ void close_copies(unsigned first) {
   std::vector<std::string> numbers;
   if (const File listing("/proc/thread-self/fd", O_RDONLY | O_DIRECTORY); listing) numbers = listing.names();
   for (const std::string& name : numbers) {
-    if (const unsigned long number = std::strtoul(name.c_str(), nullptr, 10); number >= first) {
-      syscall(SYS_close, number);
-    }
+    if (const unsigned long number = std::stoul(name); number >= first) syscall(SYS_close, number);
   }
   if (!numbers.empty()) return;
   rlimit limit{};
@@ -79,10 +73,10 @@ int hand_to_clone(std::unique_ptr<Start>& start) {
 
 }  // namespace
 
-void start_with_private_table(const char* name, unsigned kept, std::function<void(int)> body) {
+void start_with_private_table(unsigned kept, std::function<void(int)> body) {
   const SignalsBlocked blocked;
-  std::thread([name, start = std::make_unique<Start>(Start{kept, std::move(body)})]() mutable {
-    prctl(PR_SET_NAME, name);
+  std::thread([start = std::make_unique<Start>(Start{kept, std::move(body)})]() mutable {
+    prctl(PR_SET_NAME, "cugate-files");
     // gVisor refuses a range that ends above INT_MAX.
     if (syscall(close_range_call, start->kept, INT_MAX, close_range_unshare) == 0) {
       start->body(0);

@@ -8,9 +8,9 @@
 
 namespace cugate::base {
 
-// Runs `body(0)` on a detached thread that takes no signal. The thread's table has copies of the program's first
+// Runs `body(0)` on a detached `cugate-files` thread that takes no signal. Its table has copies of the program's first
 // `kept` descriptors, and nothing else. Where the system grants no such table, it runs `body(errno)` instead, which
 // must then open nothing. `body` must not throw. Throws std::system_error if no thread can start.
-void start_with_private_table(const char* name, unsigned kept, std::function<void(int error)> body);
+void start_with_private_table(unsigned kept, std::function<void(int error)> body);
 
 }  // namespace cugate::base

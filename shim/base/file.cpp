@@ -4,14 +4,12 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <array>
-#include <cerrno>
 #include <cstddef>
 #include <cstring>
-#include <system_error>
 
 #include "shim/base/file_thread.hpp"
+#include "shim/base/guards.hpp"
 
 namespace cugate::base {
 namespace {
@@ -28,9 +26,8 @@ File::File(const std::filesystem::path& path, int flags, mode_t mode)
           static_cast<int>(call_kernel(SYS_openat, AT_FDCWD, path.c_str(), flags | O_CLOEXEC | O_NOCTTY, mode))) {}
 
 File::~File() {
-  const int saved = errno;
+  const ErrnoKept errno_kept;
   if (descriptor_ >= 0) syscall(SYS_close, descriptor_);
-  errno = saved;
 }
 
 struct stat File::status() const {
@@ -95,23 +92,14 @@ std::vector<std::string> File::names() const {
 
 std::string read_text(const std::filesystem::path& file) {
   std::string text;
-  try {
-    on_file_thread([&] {
-      if (!File(file, O_RDONLY).read(text, text.max_size())) text.clear();
-    });
-  } catch (const std::system_error&) {
-    return {};
-  }
-  return text;
+  bool whole = false;
+  try_on_file_thread([&] { whole = File(file, O_RDONLY).read(text, text.max_size()); });
+  return whole ? text : "";
 }
 
 std::vector<std::string> list_directory(const std::filesystem::path& directory) {
   std::vector<std::string> names;
-  try {
-    on_file_thread([&] { names = File(directory, O_RDONLY | O_DIRECTORY).names(); });
-  } catch (const std::system_error&) {
-    return {};
-  }
+  try_on_file_thread([&] { names = File(directory, O_RDONLY | O_DIRECTORY).names(); });
   return names;
 }
 

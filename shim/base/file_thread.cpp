@@ -5,31 +5,18 @@
 #include <unistd.h>
 
 #include <array>
-#include <atomic>
-#include <exception>
-#include <memory>
 #include <optional>
 #include <system_error>
-#include <utility>
 
 #include "shim/base/descriptor_table.hpp"
 #include "shim/base/fork_handler.hpp"
-#include "shim/base/wait.hpp"
 
 namespace cugate::base {
-
-struct FileJob::State {
-  std::function<void()> job;
-  std::exception_ptr failure;
-  std::atomic<bool> done{false};  // set after `failure`, and read before it
-  Futex ended;
-};
-
 namespace {
 
 // Its thread owns it, and so does whoever takes it from `idle_workers`, who must give it a job.
 struct Worker : std::enable_shared_from_this<Worker> {
-  std::shared_ptr<FileJob::State> job;
+  std::optional<Job> job;
   std::atomic<bool> has_job{false};  // set after `job`, and read before it
   Futex given;
 };
@@ -49,21 +36,18 @@ bool become_idle(Worker& worker) {
   return false;
 }
 
-void serve(Worker& worker, int error) {
+// One that has some of the program's descriptors serves a single job.
+void serve(Worker& worker, int error, unsigned kept) {
   table_error = error;
+  const bool reusable = error == 0 && kept == 0;
   // Whatever glibc or a crash handler prints on this thread must not reach a file of ours.
-  for (int number = 0; error == 0 && number <= STDERR_FILENO; ++number) syscall(SYS_openat, AT_FDCWD, "/", O_PATH);
+  for (int number = 0; reusable && number <= STDERR_FILENO; ++number) syscall(SYS_openat, AT_FDCWD, "/", O_PATH);
   for (bool stays = true; stays;) {
     wait([&] { return worker.has_job.exchange(false); }, woken_by(worker.given));
-    const std::shared_ptr<FileJob::State> state = std::move(worker.job);
-    try {
-      state->job();
-    } catch (...) {
-      state->failure = std::current_exception();
-    }
-    stays = error == 0 && become_idle(worker);  // first, so that the starter's next job finds this thread
-    state->done = true;
-    state->ended.wake();
+    const Job job = std::move(*worker.job);
+    job.run();
+    stays = reusable && become_idle(worker);  // first, so that the starter's next job finds this thread
+    job.end();
   }
 }
 
@@ -74,36 +58,38 @@ void forget_workers() {
 
 }  // namespace
 
-FileJob::FileJob(std::function<void()> job) : state_(std::make_shared<State>()) {
-  state_->job = std::move(job);
+Job start_file_job(std::function<void()> body, unsigned kept) {
+  Job job(std::move(body));
   std::shared_ptr<Worker> worker;
   for (std::atomic<Worker*>& place : idle_workers) {
-    if (Worker* idle = worker ? nullptr : place.exchange(nullptr)) worker = idle->shared_from_this();
+    if (Worker* idle = worker || kept != 0 ? nullptr : place.exchange(nullptr)) worker = idle->shared_from_this();
   }
   if (!worker) {
     worker = std::make_shared<Worker>();
-    start_with_private_table("cugate-files", 0, [worker](int error) { serve(*worker, error); });
+    start_with_private_table(kept, [worker, kept](int error) { serve(*worker, error, kept); });
   }
-  worker->job = state_;
+  worker->job = job;
   worker->has_job = true;
   worker->given.wake();
+  return job;
 }
 
-bool FileJob::ends_within(Duration limit) const {
-  if (!wait_for(
-          limit, [this] { return state_->done.load(); }, woken_by(state_->ended)))
-    return false;
-  if (state_->failure) std::rethrow_exception(state_->failure);
-  return true;
-}
-
-void on_file_thread(const std::function<void()>& job) {
+void on_file_thread(const std::function<void()>& job, unsigned kept) {
   if (!in_place && !table_error) {
-    FileJob([&] { on_file_thread(job); }).ends_within(forever);
+    start_file_job([&] { on_file_thread(job); }, kept).ends_within(forever);
   } else if (const int error = table_error.value_or(0)) {
     throw std::system_error(error, std::generic_category(), "cannot start a thread for files");
   } else {
     job();
+  }
+}
+
+int try_on_file_thread(const std::function<void()>& job, unsigned kept) {
+  try {
+    on_file_thread(job, kept);
+    return 0;
+  } catch (const std::system_error& failure) {
+    return failure.code().value();
   }
 }
 

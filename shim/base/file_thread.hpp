@@ -4,35 +4,22 @@
 // job that touched it. Any thread may call these.
 #pragma once
 
-#include <functional>
-#include <memory>
-
-#include "shim/base/clock.hpp"
+#include "shim/base/job.hpp"
 
 namespace cugate::base {
 
-// A job that runs on a file thread while its starter goes on. Destroying this never waits, so a job that may be left
-// behind must own what it uses.
+// Starts a job on a file thread. Throws std::system_error if no thread can start.
 //
-// A job sees none of the program's descriptors, so it can neither call the driver nor write to stderr. It must not call
-// the dynamic loader, whose lock its starter may hold. It opens files within on_file_thread(), and closes them all.
-class FileJob {
- public:
-  struct State;
-
-  // Throws std::system_error if no thread can start.
-  explicit FileJob(std::function<void()> job);
-
-  // Whether the job ended within `limit`, as wait_for() counts it. Rethrows what the job threw.
-  bool ends_within(Duration limit) const;
-
- private:
-  std::shared_ptr<State> state_;
-};
+// The job sees none of the program's descriptors but the first `kept`, so it can neither call the driver nor write to
+// stderr. It must not call the dynamic loader, whose lock its starter may hold. It opens files within
+// on_file_thread(), and closes them all.
+Job start_file_job(std::function<void()> body, unsigned kept = 0);
 
 // Runs `job` on a file thread, waits for it, and rethrows what it threw. Throws std::system_error if there can be no
 // such thread, or the system grants it no table of its own. On a file thread it runs the job in place.
-void on_file_thread(const std::function<void()>& job);
+void on_file_thread(const std::function<void()>& job, unsigned kept = 0);
+// The same, but it returns that error as an errno, or else 0.
+int try_on_file_thread(const std::function<void()>& job, unsigned kept = 0);
 
 // From now on, and until a fork, a few idle file threads wait for the next job. Before, each ends with its job, so
 // that a program that only asks NVML a question is left with no thread of cugate's.

@@ -4,17 +4,17 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include <cerrno>
 #include <climits>
 #include <ctime>
+
+#include "shim/base/guards.hpp"
 
 namespace cugate::base {
 namespace {
 
 void futex(std::atomic<std::uint32_t>& word, int operation, std::uint32_t value, const timespec* timeout) {
-  const int saved = errno;
+  const ErrnoKept errno_kept;
   syscall(SYS_futex, &word, operation, value, timeout, nullptr, 0);
-  errno = saved;
 }
 
 }  // namespace

@@ -1,11 +1,23 @@
-// Each keeps one thing about the program's thread as it was found.
+// Each puts something right at the end of a scope, such as a thing about the program's thread that must stay as found.
 #pragma once
 
 #include <pthread.h>
 
 #include <cerrno>
+#include <functional>
+#include <utility>
 
 namespace cugate::base {
+
+class OnExit {
+ public:
+  explicit OnExit(std::function<void()> action) : action_(std::move(action)) {}
+  OnExit(const OnExit&) = delete;
+  ~OnExit() { action_(); }
+
+ private:
+  std::function<void()> action_;
+};
 
 class ErrnoKept {
  public:

@@ -5,10 +5,7 @@
 #pragma once
 
 #include <algorithm>
-#include <chrono>
-#include <cstdint>
 
-#include "shim/base/clock.hpp"
 #include "shim/base/futex.hpp"
 
 namespace cugate::base {

@@ -1,5 +1,4 @@
 #include "shim/evict/activity.hpp"
-#include <algorithm>
 
 namespace cugate::evict {
 
@@ -24,8 +23,7 @@ Duration ProgramActivity::idle_for(std::optional<CUdevice> device) {
 }
 
 bool ProgramActivity::any_kernel_unfinished() const {
-  const std::vector<Gpu> all = gpus();
-  return std::any_of(all.begin(), all.end(), [](const Gpu& gpu) { return gpu.gate->trackers().any_unfinished(); });
+  return std::ranges::any_of(gpus(), [](const Gpu& gpu) { return gpu.gate->trackers().any_unfinished(); });
 }
 
 // The launches before the kernels: one that leaves the gate meanwhile has left its kernel to be seen.

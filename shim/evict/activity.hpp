@@ -2,7 +2,6 @@
 // it.
 #pragma once
 
-#include <atomic>
 #include <list>
 #include <mutex>
 #include <optional>

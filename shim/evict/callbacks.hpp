@@ -11,21 +11,17 @@ namespace cugate::evict {
 
 class CallbackEvictor final : public Evictor {
  public:
-  CallbackEvictor(CUdevice device, contexts::Contexts& contexts, const contexts::Captures& captures, Runner& runner,
-                  ledger::GpuLog& log)
-      : device_(device), contexts_(contexts), captures_(captures), runner_(runner), log_(log) {}
+  CallbackEvictor(ledger::OwnGpu& gpu, contexts::Contexts& contexts, const contexts::Captures& captures, Runner& runner)
+      : gpu_(gpu), contexts_(contexts), captures_(captures), runner_(runner) {}
 
   bool has_work(const config::ProcessSettings&) const override { return has_evictors(); }
   bool evict(const Eviction& eviction) override;
 
  private:
-  bool may_go_on() const;
-
-  const CUdevice device_;
+  ledger::OwnGpu& gpu_;
   contexts::Contexts& contexts_;
   const contexts::Captures& captures_;
   Runner& runner_;
-  ledger::GpuLog& log_;
 };
 
 }  // namespace cugate::evict

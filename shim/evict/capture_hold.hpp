@@ -4,9 +4,9 @@
 // So at least one of them sees the other. Any thread may call it.
 #pragma once
 
-#include <atomic>
 #include "shim/base/call_barrier.hpp"
 #include "shim/ledger/evictor_thread.hpp"
+#include "shim/ledger/units.hpp"
 #include "shim/log/log.hpp"
 
 namespace cugate::evict {
@@ -20,8 +20,7 @@ class CaptureHold {
 
   // Between Captures::beginning() and the driver. The evictor may be waiting for this thread, so the wait is bounded.
   void await_evictions() {
-    if (ledger::this_evictor_thread != nullptr || evictions_.wait_until_empty(base::now() + std::chrono::seconds(1)))
-      return;
+    if (ledger::this_evictor_thread != nullptr || evictions_.wait_until_empty(base::now() + 1s)) return;
     if (!warned_.exchange(true)) log_.warn("a stream capture began during an eviction, which it had waited 1 s for");
   }
 

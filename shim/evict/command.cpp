@@ -1,23 +1,19 @@
 #include "shim/evict/command.hpp"
 
 #include <fcntl.h>
+#include <fmt/format.h>
 #include <spawn.h>
 #include <sys/wait.h>
-#include <unistd.h>
 
 #include <csignal>
 #include <system_error>
 
 #include "shim/base/account.hpp"
-#include "shim/base/descriptor_table.hpp"
-#include "shim/base/message.hpp"
-#include "shim/base/wait.hpp"
+#include "shim/base/file_thread.hpp"
 #include "shim/log/script.hpp"
 
 namespace cugate::evict {
 namespace {
-
-using namespace std::chrono_literals;
 
 constexpr std::string_view prefix = "CUGATE_EVICT_";
 // A privileged program's environment is its caller's, who must not choose what runs with those privileges.
@@ -38,16 +34,16 @@ std::vector<std::string> environment_for(const driver::Device& device, const Evi
   for (char** entry = environ; trusted && entry != nullptr && *entry != nullptr; ++entry) {
     if (!std::string_view(*entry).starts_with(prefix)) variables.emplace_back(*entry);
   }
-  const auto add = [&](const char* name, const std::string& value) {
-    variables.push_back(std::string(prefix) + name + '=' + value);
+  const auto add = [&](const char* name, auto value) {
+    variables.push_back(fmt::format("{}{}={}", prefix, name, value));
   };
-  add("PID", std::to_string(getpid()));
+  add("PID", getpid());
   add("GPU", device.uuid);
-  add("DEVICE", std::to_string(device.ordinal));
-  add("REASON", std::string(eviction.reason));
-  add("USED", std::to_string(eviction.gpu.used));
-  add("CAPACITY", std::to_string(eviction.gpu.capacity));
-  add("WANTED", std::to_string(eviction.wanted));
+  add("DEVICE", device.ordinal);
+  add("REASON", eviction.reason);
+  add("USED", eviction.gpu.used);
+  add("CAPACITY", eviction.gpu.capacity);
+  add("WANTED", eviction.wanted);
   return variables;
 }
 
@@ -85,17 +81,9 @@ int spawn(pid_t& pid, std::vector<std::string> command, std::vector<std::string>
   if (base::is_privileged()) command.at(0) = in_system_directories(command.at(0));
   const std::vector<char*> arguments = pointers_to(command), variables = pointers_to(environment);
   int error = 0;
-  std::atomic<bool> done{false};
-  try {
-    base::start_with_private_table("cugate-spawn", STDERR_FILENO + 1, [&](int refusal) {
-      error = refusal != 0 ? refusal : spawn_here(pid, arguments.data(), variables.data());
-      done = true;
-    });
-  } catch (const std::system_error& failure) {
-    return failure.code().value();
-  }
-  base::wait([&] { return done.load(); });
-  return error;
+  const auto start = [&] { error = spawn_here(pid, arguments.data(), variables.data()); };
+  const int refusal = base::try_on_file_thread(start, STDERR_FILENO + 1);
+  return refusal != 0 ? refusal : error;
 }
 
 }  // namespace
@@ -112,19 +100,19 @@ bool CommandEvictor::evict(const Eviction& eviction) {
   const std::vector<std::string>& command = eviction.settings.evict_command;
   const std::string name = "evict_command " + log::program_of(command);
   pid_t pid = 0;
-  if (const int error = spawn(pid, command, environment_for(device_, eviction))) {
-    log_.warn_once(name + " could not start: " + std::generic_category().message(error));
+  if (const int error = spawn(pid, command, environment_for(gpu_.device, eviction))) {
+    gpu_.warn_once(name + " could not start: " + std::generic_category().message(error));
     return false;
   }
   const std::optional<int> status = wait_for_exit(pid, eviction.limit);
   if (!status) {
     kill(-pid, SIGKILL);
     wait_for_exit(pid, 1s);
-    log_.warn_once(name + overran(eviction.limit) + ", and was killed");
+    gpu_.warn_once(name + overran(eviction.limit) + ", and was killed");
   } else if (WIFSIGNALED(*status)) {
-    log_.warn_once(name + " was ended by signal " + std::to_string(WTERMSIG(*status)));
+    gpu_.warn_once(name + " was ended by signal " + std::to_string(WTERMSIG(*status)));
   } else if (WEXITSTATUS(*status) != 0) {
-    log_.warn_once(name + " failed with exit status " + std::to_string(WEXITSTATUS(*status)));
+    gpu_.warn_once(name + " failed with exit status " + std::to_string(WEXITSTATUS(*status)));
   }
   return true;
 }

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <sys/types.h>
-#include "shim/driver/cuda.hpp"
 #include "shim/evict/evictor.hpp"
 #include "shim/evict/runner.hpp"
 
@@ -11,8 +10,7 @@ namespace cugate::evict {
 
 class CommandEvictor final : public Evictor {
  public:
-  CommandEvictor(const driver::Device& device, Runner& runner, ledger::GpuLog& log)
-      : device_(device), runner_(runner), log_(log) {}
+  CommandEvictor(ledger::OwnGpu& gpu, Runner& runner) : gpu_(gpu), runner_(runner) {}
 
   bool has_work(const config::ProcessSettings& settings) const override { return !settings.evict_command.empty(); }
   bool evict(const Eviction& eviction) override;
@@ -20,9 +18,8 @@ class CommandEvictor final : public Evictor {
  private:
   std::optional<int> wait_for_exit(pid_t pid, Duration limit);
 
-  const driver::Device& device_;
+  ledger::OwnGpu& gpu_;
   Runner& runner_;
-  ledger::GpuLog& log_;
 };
 
 }  // namespace cugate::evict

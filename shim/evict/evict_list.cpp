@@ -1,11 +1,9 @@
 #include "shim/evict/evict_list.hpp"
-#include <algorithm>
+#include "shim/base/guards.hpp"
 
 namespace cugate::evict {
 
 namespace {
-
-using namespace std::chrono_literals;
 
 constexpr std::array<std::string_view, 5> evictor_names{"callbacks", "pools", "frameworks", "command", "spill"};
 
@@ -13,19 +11,6 @@ constexpr std::array<std::string_view, 5> evictor_names{"callbacks", "pools", "f
 Duration time_limit(const config::ProcessSettings& settings) {
   return std::max<Duration>(std::chrono::ceil<Duration>(settings.oom_wait / 2), 1s);
 }
-
-// Tells the readers of free memory that a rise may be this evictor's doing: see readings.hpp.
-class Evicting {
- public:
-  explicit Evicting(const board::Member& member) : member_(member) { member_.own_slot().mine().memory.evicting = 1; }
-  Evicting(const Evicting&) = delete;
-  ~Evicting() { member_.own_slot().mine().memory.evicting = 0; }
-
-  void count(Size freed) const { member_.own_slot().header().memory.evicted += freed; }
-
- private:
-  const board::Member& member_;
-};
 
 }  // namespace
 
@@ -68,7 +53,9 @@ EvictList::Result EvictList::run(const Order& order, const config::ProcessSettin
 
 Size EvictList::run_one(config::Evictor kind, const Order& order, Size wanted,
                         const config::ProcessSettings& settings) {
-  const Evicting evicting(member_);
+  // Tells the readers of free memory that a rise may be this evictor's doing: see readings.hpp.
+  gpu_.mine().evicting = 1;
+  const base::OnExit done([this] { gpu_.mine().evicting = 0; });
   const std::optional<Usage> before = probe_.poll();
   if (!before) return 0;
   probe_.refresh_pools();
@@ -85,8 +72,8 @@ Size EvictList::run_one(config::Evictor kind, const Order& order, Size wanted,
   // The GPU's figure also moves with the neighbours, so it counts only where another program may have done the freeing.
   const Usage after = probe_.poll().value_or(*before);
   if (kind == config::Evictor::command && freed == 0) freed = excess(before->used, after.used);
-  evicting.count(freed);
-  log_.write("evict", log_.record()
+  gpu_.slot().header().memory.evicted += freed;
+  gpu_.write("evict", gpu_.record()
                           .text("reason", order.reason)
                           .text("evictor", evictor_names.at(static_cast<std::size_t>(kind)))
                           .number("wanted", wanted)

@@ -1,6 +1,6 @@
 // Runs a process's `evict` list on one GPU, in the order of the setting, and measures and logs what each evictor frees.
 //
-// No evictor runs while a stream capture is open. The `cugate-evict` thread calls run(), one run at a time.
+// No evictor runs while a stream capture is open. The eviction's own thread calls run(), one run at a time.
 #pragma once
 
 #include <array>
@@ -31,15 +31,9 @@ class EvictList {
     EvictorSet freed_by;
   };
 
-  EvictList(const board::Member& member, const contexts::Captures& captures, CaptureHold& capture_hold,
-            ledger::Ledger& ledger, ledger::UsageProbe& probe, const Runner& runner, ledger::GpuLog& log)
-      : member_(member),
-        captures_(captures),
-        capture_hold_(capture_hold),
-        ledger_(ledger),
-        probe_(probe),
-        runner_(runner),
-        log_(log) {}
+  EvictList(ledger::OwnGpu& gpu, const contexts::Captures& captures, CaptureHold& capture_hold, ledger::Ledger& ledger,
+            ledger::UsageProbe& probe, const Runner& runner)
+      : gpu_(gpu), captures_(captures), capture_hold_(capture_hold), ledger_(ledger), probe_(probe), runner_(runner) {}
 
   // Before any other thread uses the list.
   void add(config::Evictor kind, Evictor& evictor) { evictors_.at(static_cast<std::size_t>(kind)) = &evictor; }
@@ -54,13 +48,12 @@ class EvictList {
   Evictor* find(config::Evictor kind) const { return evictors_.at(static_cast<std::size_t>(kind)); }
   Size run_one(config::Evictor kind, const Order& order, Size wanted, const config::ProcessSettings& settings);
 
-  const board::Member& member_;
+  ledger::OwnGpu& gpu_;
   const contexts::Captures& captures_;
   CaptureHold& capture_hold_;
   ledger::Ledger& ledger_;
   ledger::UsageProbe& probe_;
   const Runner& runner_;
-  ledger::GpuLog& log_;
   std::array<Evictor*, 5> evictors_{};
 };
 

@@ -1,10 +1,9 @@
 // One way in which a process gives memory back on one GPU. Each word of the `evict` setting has one.
 //
-// The `cugate-evict` thread calls prepare() and evict(), for one evictor at a time. The other two are called by the
+// The eviction's own thread calls prepare() and evict(), for one evictor at a time. The other two are called by the
 // threads that look after the GPU's memory, also during an eviction, and must be quick.
 #pragma once
 
-#include <functional>
 #include <string_view>
 #include "shim/base/wait.hpp"
 #include "shim/ledger/units.hpp"
@@ -24,8 +23,6 @@ struct Eviction {
 
 class Evictor {
  public:
-  Evictor() = default;
-  Evictor(const Evictor&) = delete;
   virtual ~Evictor() = default;
 
   // Whether it may have anything to work on.

@@ -1,16 +1,10 @@
 #include "shim/evict/frameworks.hpp"
 
-#include <algorithm>
-
-#include "shim/base/thread.hpp"
 #include "shim/driver/guards.hpp"
-#include "shim/evict/foreign.h"
 #include "shim/ledger/evictor_thread.hpp"
 
 namespace cugate::evict {
 namespace {
-
-using namespace std::chrono_literals;
 
 // How long a launch is held while the kernels before it end. Less where the whole interpreter waits too.
 constexpr Duration drain_hold = 1s, drain_hold_with_gil = 100ms;
@@ -58,9 +52,6 @@ std::string run_source(const std::string& source, std::function<bool()> go_ahead
 
 }  // namespace
 
-// In this order, since a capture's graph is listed before the capture counts as ended.
-bool FrameworkEvictor::graphs_may_use_caches() const { return captures_.any() || live_graphs_.any_captured(); }
-
 std::function<bool()> FrameworkEvictor::after(Duration time) const {
   return [this, deadline = base::now() + time] { return base::now() >= deadline || runner_.is_closed(); };
 }
@@ -84,8 +75,7 @@ void FrameworkEvictor::free_postponed_while_quiescent() {
   if (!table_.any_postponed()) return;
   const driver::RelaxedCapture relaxed;
   Quiescence quiescence(launch_hold_, drain_hold_with_gil, after(drain_hold));
-  if (const contexts::Contexts::Pin pin = contexts_.try_pin())
-    table_.free_postponed([&] { return quiescence.holds(); });
+  if (const auto pin = contexts_.try_pin()) table_.free_postponed([&] { return quiescence.holds(); });
 }
 
 // It waits `patience` at most for kernels to end, and exit waits twice `limit` for it.
@@ -99,7 +89,7 @@ bool FrameworkEvictor::empty_caches(Duration patience, Duration limit) {
     const std::string terms = "name, patience = '" + name + "', " + std::to_string(exit_waits.count());
     const std::string result = empty_while_quiescent(terms + find_caches + empty_cache, patience);
     if (result.empty()) break;
-    if (result != "done") log_.warn_once(result);
+    if (result != "done") gpu_.warn_once(result);
     acted = true;
   }
   free_postponed_while_quiescent();
@@ -118,20 +108,17 @@ void FrameworkEvictor::free_postponed_when_possible() {
   } while (table_.any_postponed() && !freeing_postponed_.exchange(true));
 }
 
-bool FrameworkEvictor::prepare(std::string_view, Time) { return python_is_running(); }
-
 bool FrameworkEvictor::evict(const Eviction& eviction) {
   // A framework that waits in an allocation holds its allocator's lock, and empties its own cache if that fails.
   if (queue_.waiting()) return false;
   // Half, so that the caches have the other half.
   const Duration patience = eviction.urgent ? eviction.limit / 2 : Duration::zero();
-  return runner_.run_unless_busy("the frameworks evictor", eviction.limit, busy_,
-                                 [this, patience, limit = eviction.limit] {
-                                   const bool acted = empty_caches(patience, limit);
-                                   if (table_.any_postponed() && !freeing_postponed_.exchange(true))
-                                     base::start_thread("cugate-evictor", [this] { free_postponed_when_possible(); });
-                                   return acted;
-                                 });
+  return runner_.run("the frameworks evictor", eviction.limit, [this, patience, limit = eviction.limit] {
+    const bool acted = empty_caches(patience, limit);
+    if (table_.any_postponed() && !freeing_postponed_.exchange(true))
+      base::start_job([this] { free_postponed_when_possible(); });
+    return acted;
+  });
 }
 
 }  // namespace cugate::evict

@@ -1,14 +1,10 @@
 #include "shim/evict/launch_hold.hpp"
-#include <algorithm>
-#include <list>
 #include <utility>
 #include "shim/ledger/evictor_thread.hpp"
 
 namespace cugate::evict {
 
 namespace {
-
-using namespace std::chrono_literals;
 
 // An evictor that has taken no step for this long is taken to be waiting for the thread that it holds.
 constexpr Duration longest_step = 250ms;
@@ -40,10 +36,12 @@ Quiescence::Quiescence(LaunchHold& hold, Duration patience, const std::function<
     hold_.quiescences_.push_back(this);
   }
   try {
-    drain(give_up);
+    if (drain(give_up) && holds()) return;
   } catch (const std::bad_alloc&) {
-    end();
+    // It ends, as after any other failure.
   }
+  const std::lock_guard lock(hold_.mutex_);
+  closure_.reset();
 }
 
 Quiescence::~Quiescence() {
@@ -52,16 +50,15 @@ Quiescence::~Quiescence() {
 }
 
 // A launch that has just missed the hold shows only once it reaches the gate, so it takes two quiet looks in a row.
-void Quiescence::drain(const std::function<bool()>& give_up) {
+bool Quiescence::drain(const std::function<bool()>& give_up) {
   std::list<gate::GateBypass> bypasses;
   for (bool was_quiet = false;; base::sleep(500us)) {
     const bool quiet = hold_.activity_.is_quiet();
-    if (std::exchange(was_quiet, quiet) && quiet) break;
+    if (std::exchange(was_quiet, quiet) && quiet) return true;
     if (quiet) continue;
-    if (is_broken() || give_up()) return end();
+    if (is_broken() || give_up()) return false;
     if (bypasses.empty()) bypasses = hold_.activity_.bypass_gates();
   }
-  holds();
 }
 
 bool Quiescence::holds() {
@@ -76,11 +73,6 @@ bool Quiescence::holds() {
 bool Quiescence::is_broken() const {
   const std::lock_guard lock(hold_.mutex_);
   return closure_ == nullptr;
-}
-
-void Quiescence::end() {
-  const std::lock_guard lock(hold_.mutex_);
-  closure_.reset();
 }
 
 }  // namespace cugate::evict

@@ -7,14 +7,7 @@
 // and then breaks the quiescence and goes on. The evictor asks before each step whether the quiescence still holds.
 #pragma once
 
-#include <functional>
-#include <mutex>
-#include <optional>
-#include <vector>
-
-#include "shim/base/call_barrier.hpp"
 #include "shim/evict/activity.hpp"
-#include "shim/ledger/units.hpp"
 
 namespace cugate::evict {
 
@@ -58,9 +51,8 @@ class Quiescence {
  private:
   friend LaunchHold;
 
-  void drain(const std::function<bool()>& give_up);
+  bool drain(const std::function<bool()>& give_up);
   bool is_broken() const;
-  void end();
 
   LaunchHold& hold_;
   // The terms. A held launch goes on `patience_` after the later of these two times.

@@ -1,22 +1,12 @@
 #include "shim/evict/memory_thread.hpp"
-#include <algorithm>
-#include "shim/base/message.hpp"
-#include "shim/base/thread.hpp"
 #include "shim/evict/registry.hpp"
 #include "shim/ledger/background_nvml.hpp"
 
 namespace cugate::evict {
 
-using namespace std::chrono_literals;
-
 void MemoryThread::start() {
-  ledger::renew_claims(member_.own_slot());
+  ledger::renew_claims(gpu_.slot());
   base::start_thread("cugate-memory", [this] { run(); });
-}
-
-bool MemoryThread::measure() {
-  const base::CallBarrier::Pass allowed = ledger::begin_background_nvml();
-  return allowed && probe_.measure();
 }
 
 // A launch cannot be refused for what it takes, since the driver says so only afterwards.
@@ -24,13 +14,10 @@ void MemoryThread::report_untracked_excess() {
   const Size limit = ledger_.limit(), used = ledger_.group_used(), untracked = ledger_.untracked();
   if (limit == 0 || used <= limit + limit / 20 || excess(used, untracked) > limit) return;
   if (std::exchange(told_of_excess_, true)) return;
-  const std::string message = "the process is " + std::to_string((used - limit) >> 20) +
-                              " MiB past its memory_limit on " + device_.name + ", since the driver has taken " +
-                              std::to_string(untracked >> 20) +
-                              " MiB for its kernels' stacks, heap and code; its allocations fail until it is back "
-                              "under the limit, so raise that, or give its kernels less local memory";
-  base::tell_user(message);
-  log_.warn(message);
+  gpu_.tell_once("the process is " + ledger::size_text(used - limit) + " past its memory_limit on " + gpu_.device.name +
+                 ", since the driver has taken " + ledger::size_text(untracked) +
+                 " for its kernels' stacks, heap and code; its allocations fail until it is back under the limit, so "
+                 "raise that, or give its kernels less local memory");
 }
 
 // A callback is due within 250 ms of another program's allocation.
@@ -42,14 +29,14 @@ void MemoryThread::periodic_check() {
   const std::optional<Size> before = used_at_step_;
   step();
   const bool pools_may_differ = pools_.any() && used_at_step_ != before;
-  const bool board_replaced = futex_ != &member_.own_slot().mine().wakeups.memory;
+  const bool board_replaced = futex_ != &gpu_.slot().mine().wakeups.memory;
   if (futex_ != nullptr && (threshold_.leading() || pools_may_differ || board_replaced || measure_due()))
     futex_->wake();
 }
 
 void MemoryThread::run() {
   for (;;) {
-    base::Futex& futex = member_.own_slot().mine().wakeups.memory;
+    base::Futex& futex = gpu_.slot().mine().wakeups.memory;
     const std::uint32_t ticket = futex.ticket();
     std::unique_lock lock(stepping_);
     futex_ = &futex;
@@ -60,7 +47,8 @@ void MemoryThread::run() {
     lock.unlock();
 
     probe_.refresh_pools();
-    if (reading && measure()) {
+    const auto measure = [&](const base::CallBarrier::Pass& allowed) { return allowed && probe_.measure(); };
+    if (reading && measure(ledger::begin_background_nvml())) {
       const std::lock_guard relock(stepping_);
       measured_ = reading;
     }
@@ -75,16 +63,16 @@ void MemoryThread::run() {
 void MemoryThread::step() {
   ledger_.publish();
   reserve_.publish();
-  ledger::renew_claims(member_.own_slot());
+  ledger::renew_claims(gpu_.slot());
 
   const std::optional<Usage> gpu = probe_.poll();
   used_at_step_ = gpu ? std::optional(gpu->used) : std::nullopt;
-  scheduler_.step(settings_(), gpu);
+  scheduler_.step(gpu_.settings(), gpu);
   if (gpu) threshold_.step(*gpu);
 }
 
 std::optional<MemoryThread::Reading> MemoryThread::measure_due() const {
-  if (!used_at_step_ || (ledger_.limit() == 0 && member_.own_slot().mine().memory.reserve == 0)) return std::nullopt;
+  if (!used_at_step_ || (ledger_.limit() == 0 && gpu_.mine().reserve == 0)) return std::nullopt;
   const Reading reading(*used_at_step_, ledger_.mark());
   return base::now() >= measure_at_ && reading != measured_ ? std::optional(reading) : std::nullopt;
 }

@@ -4,7 +4,6 @@
 // The thread never ends, so this is never destroyed once started. Any thread may call it.
 #pragma once
 
-#include <mutex>
 #include <optional>
 #include <utility>
 #include "shim/admission/reserve.hpp"
@@ -15,19 +14,15 @@ namespace cugate::evict {
 
 class MemoryThread {
  public:
-  MemoryThread(const driver::Device& device, const board::Member& member, CurrentSettings settings,
-               ledger::Ledger& ledger, ledger::Pools& pools, ledger::UsageProbe& probe, admission::Reserve& reserve,
-               EvictList& list, Scheduler& scheduler, ledger::GpuLog& log)
-      : device_(device),
-        member_(member),
-        settings_(std::move(settings)),
+  MemoryThread(ledger::OwnGpu& gpu, ledger::Ledger& ledger, ledger::Pools& pools, ledger::UsageProbe& probe,
+               admission::Reserve& reserve, EvictList& list, Scheduler& scheduler)
+      : gpu_(gpu),
         ledger_(ledger),
         pools_(pools),
         probe_(probe),
         reserve_(reserve),
         list_(list),
-        scheduler_(scheduler),
-        log_(log) {}
+        scheduler_(scheduler) {}
 
   // Throws std::system_error.
   void start();
@@ -42,25 +37,21 @@ class MemoryThread {
   [[noreturn]] void run();
   void step();
   std::optional<Reading> measure_due() const;
-  bool measure();
   void report_untracked_excess();
 
-  const driver::Device& device_;
-  const board::Member& member_;
-  const CurrentSettings settings_;
+  ledger::OwnGpu& gpu_;
   ledger::Ledger& ledger_;
   ledger::Pools& pools_;
   ledger::UsageProbe& probe_;
   admission::Reserve& reserve_;
   EvictList& list_;
   Scheduler& scheduler_;
-  ledger::GpuLog& log_;
   bool told_of_excess_ = false;  // the thread's alone
 
   std::mutex stepping_;               // for the scheduler and the members below; it comes before every other lock
   base::Futex* futex_ = nullptr;      // that the thread sleeps on
   std::optional<Size> used_at_step_;  // by everyone
-  ThresholdMonitor threshold_{member_, probe_, log_};
+  ThresholdMonitor threshold_{gpu_, probe_};
   Time measure_at_{};
   std::optional<Reading> measured_;
 };

@@ -15,10 +15,24 @@ class PoolEvictor final : public Evictor {
       : contexts_(contexts), pools_(pools), caches_(caches), gate_(gate), launch_hold_(launch_hold), runner_(runner) {}
 
   bool has_work(const config::ProcessSettings&) const override { return pools_.any(); }
-  bool evict(const Eviction& eviction) override;
+  bool evict(const Eviction& eviction) override {
+    return runner_.run("the pools evictor", eviction.limit, [this] { return trim(); });
+  }
 
  private:
-  bool trim();
+  bool trim() {
+    const contexts::Contexts::Pin pin = contexts_.try_pin();
+    if (!pin) return false;
+    caches_.trim();
+    // The driver may keep what was freed since the last synchronisation, which must not wait for a kernel.
+    if (!pools_.any_spare() || gate_.trackers().any_unfinished()) return true;
+    Quiescence quiescence(launch_hold_, 100ms, [] { return true; });
+    if (quiescence.holds() && caches_.can_release()) {
+      driver::cuda().cuCtxSynchronize();
+      caches_.trim();
+    }
+    return true;
+  }
 
   contexts::Contexts& contexts_;
   ledger::Pools& pools_;
@@ -26,7 +40,6 @@ class PoolEvictor final : public Evictor {
   gate::Gate& gate_;
   LaunchHold& launch_hold_;
   Runner& runner_;
-  std::atomic<bool> busy_{false};
 };
 
 }  // namespace cugate::evict

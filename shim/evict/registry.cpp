@@ -5,7 +5,6 @@
 #include <climits>
 #include <utility>
 
-#include <algorithm>
 #include <array>
 #include <mutex>
 #include "shim/base/fork_handler.hpp"
@@ -33,7 +32,7 @@ constinit int last_id = 0;
 constinit std::atomic<int> registered{0};
 
 Entry* find(int id) {
-  auto* found = std::find_if(entries.begin(), entries.end(), [&](const Entry& entry) { return entry.id == id; });
+  auto* found = std::ranges::find(entries, id, &Entry::id);
   return found != entries.end() ? found : nullptr;
 }
 

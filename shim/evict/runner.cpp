@@ -1,14 +1,9 @@
 #include "shim/evict/runner.hpp"
-#include <algorithm>
-#include <system_error>
 #include "config/units.hpp"
-#include "shim/base/abandonable_thread.hpp"
 #include "shim/driver/guards.hpp"
 #include "shim/ledger/evictor_thread.hpp"
 
 namespace cugate::evict {
-
-using namespace std::chrono_literals;
 
 std::string overran(Duration limit) {
   return " has not returned in " + config::format_duration(limit) + " (half of oom_wait)";
@@ -22,36 +17,22 @@ void Runner::prepare_thread() {
   if (!pin) return;
   CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
   driver::cuda().cuThreadExchangeStreamCaptureMode(&mode);
-  driver::cuda().cuCtxSetCurrent(contexts_.first_on(device_));
+  driver::cuda().cuCtxSetCurrent(contexts_.first_on(gpu_.device.ordinal));
 }
 
-bool Runner::run(const std::string& name, Duration limit, std::function<bool()> body,
-                 const std::function<void()>& undo) {
-  std::optional<base::AbandonableThread<bool>> thread;
-  try {
-    thread.emplace("cugate-evictor", [this, body = std::move(body)](const std::atomic<bool>&) {
-      prepare_thread();
-      return body();
-    });
-  } catch (const std::system_error&) {
-    undo();
-    throw;
-  }
-  const auto is_done = [&] { return thread->is_done(); };
-  if (!wait(limit, is_done, thread->recheck(20ms)))
-    log_.warn_once(name + overran(limit) + "; it is left out until it does");
-  return thread->result_within({}).value_or(true);
-}
-
-bool Runner::run_unless_busy(const std::string& name, Duration limit, std::atomic<bool>& busy,
-                             std::function<bool()> body) {
-  if (busy.exchange(true)) return false;
-  const auto guarded = [&busy, body = std::move(body)] {
-    const bool acted = body();
-    busy = false;
-    return acted;
-  };
-  return run(name, limit, guarded, [&] { busy = false; });
+bool Runner::run(const std::string& name, Duration limit, std::function<bool()> body) {
+  std::erase_if(left_behind_, [](const auto& each) { return each.second.is_done(); });
+  if (left_behind_.contains(name)) return false;
+  const auto acted = std::make_shared<std::atomic<bool>>(true);
+  const base::Job job = base::start_job([this, acted, body = std::move(body)] {
+    prepare_thread();
+    *acted = body();
+  });
+  const auto is_done = [&] { return job.is_done(); };
+  if (!wait(limit, is_done, job.recheck(20ms)))
+    gpu_.warn_once(name + overran(limit) + "; it is left out until it does");
+  if (!job.ends_within({})) left_behind_.emplace(name, job);
+  return acted->load();
 }
 
 bool Runner::wait(Duration limit, const std::function<bool()>& is_done, const base::Recheck& recheck) {

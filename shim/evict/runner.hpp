@@ -1,4 +1,4 @@
-// Runs an evictor's code, which may never return, on a thread that can be left behind. The `cugate-evict` thread waits
+// Runs an evictor's code, which may never return, as a job that can be left behind. The eviction's own thread waits
 // here for a bounded time.
 //
 // That code may wait for the process's queued work, or for a lock whose owner is asleep at the gate. So while the
@@ -6,13 +6,12 @@
 // The intervals double, so that a slow evictor lets only a few launches through.
 #pragma once
 
-#include <atomic>
-#include <functional>
-#include <optional>
+#include <map>
 #include <string>
+#include "shim/base/job.hpp"
 #include "shim/contexts/contexts.hpp"
 #include "shim/evict/launch_hold.hpp"
-#include "shim/ledger/gpu_log.hpp"
+#include "shim/ledger/own_gpu.hpp"
 
 namespace cugate::evict {
 
@@ -21,15 +20,13 @@ std::string overran(Duration limit);
 
 class Runner {
  public:
-  Runner(CUdevice device, contexts::Contexts& contexts, gate::Gate& gate, LaunchHold& launch_hold, ledger::GpuLog& log)
-      : device_(device), contexts_(contexts), gate_(gate), launch_hold_(launch_hold), log_(log) {}
+  Runner(ledger::OwnGpu& gpu, contexts::Contexts& contexts, gate::Gate& gate, LaunchHold& launch_hold)
+      : gpu_(gpu), contexts_(contexts), gate_(gate), launch_hold_(launch_hold) {}
 
   // Runs `body` with the GPU's context current and capture relaxed, and returns its answer. A body that is still
-  // running after `limit` is left behind with a warning, and counts as true, so it must own whatever it uses. If no
-  // thread can start, this calls `undo` and throws std::system_error.
-  bool run(const std::string& name, Duration limit, std::function<bool()> body, const std::function<void()>& undo);
-  // The same, unless the last body that `busy` guards has not returned.
-  bool run_unless_busy(const std::string& name, Duration limit, std::atomic<bool>& busy, std::function<bool()> body);
+  // running after `limit` is left behind with a warning, and counts as true, so it must own whatever it uses. Until it
+  // returns, another of that name is not run, and counts as false. Throws std::system_error if no thread can start.
+  bool run(const std::string& name, Duration limit, std::function<bool()> body);
   // Waits in the same way for anything else. False on a timeout.
   bool wait(Duration limit, const std::function<bool()>& is_done, const base::Recheck& recheck = {});
 
@@ -41,11 +38,11 @@ class Runner {
   void prepare_thread();
   bool is_paused();
 
-  const CUdevice device_;
+  ledger::OwnGpu& gpu_;
   contexts::Contexts& contexts_;
   gate::Gate& gate_;
   LaunchHold& launch_hold_;
-  ledger::GpuLog& log_;
+  std::map<std::string, base::Job> left_behind_;
   std::atomic<bool> closed_{false};
 };
 

@@ -1,11 +1,8 @@
 #include "shim/evict/scheduler.hpp"
 
-#include "shim/base/thread.hpp"
-
 namespace cugate::evict {
 namespace {
 
-using namespace std::chrono_literals;
 using board::Reason;
 
 // What the program does not notice the loss of.
@@ -17,11 +14,11 @@ void Scheduler::step(const SharedSettings& settings, std::optional<Usage> gpu) {
   const EvictorSet usable = list_.usable(settings->process);
   // By the list, and not by what is usable, which can change before the next step.
   const board::Reach own = settings->process.evict.empty() ? board::Reach::nothing : board::Reach::own;
-  member_.own_slot().mine().memory.reach = (usable & only(config::Evictor::command)).any() ? board::Reach::any : own;
+  gpu_.mine().reach = (usable & only(config::Evictor::command)).any() ? board::Reach::any : own;
   if (running_.load()) return;
   // Those for which no evictor may run are answered at once.
   for (std::size_t i = 0; i < board::Inbox::size; ++i) {
-    const auto requests = board::PendingRequests::next(member_.own_slot().mine().inbox);
+    const auto requests = board::PendingRequests::next(gpu_.slot().mine().inbox);
     if (!requests) break;
     if (answer(*requests, settings, usable)) return;
   }
@@ -29,6 +26,7 @@ void Scheduler::step(const SharedSettings& settings, std::optional<Usage> gpu) {
   if (!running_.load()) evict_if_idle(settings, usable);
 }
 
+// Returns whether an eviction has started. Its end answers the requests, which the askers are polling.
 bool Scheduler::answer(const board::PendingRequests& requests, const SharedSettings& settings, EvictorSet usable) {
   const Reason reason = requests.reason;
   Order order{.reason = board::reason_names[static_cast<std::size_t>(reason)],
@@ -50,14 +48,14 @@ bool Scheduler::answer(const board::PendingRequests& requests, const SharedSetti
 
 // A framework empties its cache on every GPU at once, so the process must be idle on all of them.
 EvictorSet Scheduler::if_idle_for(Duration time, EvictorSet evictors) const {
-  if (activity_.idle_for(device_) < time) return {};
+  if (activity_.idle_for(gpu_.device.ordinal) < time) return {};
   return activity_.idle_for() < time ? evictors & ~only(config::Evictor::frameworks) : evictors;
 }
 
 // A process that is alone has nobody to give memory to. Its callbacks have asked to hear of the threshold.
 EvictorSet Scheduler::allowed_by_threshold(EvictorSet usable) const {
   const EvictorSet callbacks = usable & only(config::Evictor::callbacks);
-  if (base::now() < rest_until_ || ledger::is_alone(member_.own_slot())) return callbacks;
+  if (base::now() < rest_until_ || ledger::is_alone(gpu_.slot())) return callbacks;
   return callbacks | if_idle_for(idle_after, usable);
 }
 
@@ -71,7 +69,7 @@ void Scheduler::note_threshold_eviction(const Order& order, const EvictList::Res
 
 // The next round may be an hour away.
 void Scheduler::catch_up(const SharedSettings& settings, EvictorSet usable, Usage gpu) {
-  const board::Header& header = member_.own_slot().header();
+  const board::Header& header = gpu_.slot().header();
   const bool round_missed = header.memory.backoff.load() != Duration::zero();
   if (!round_missed || gpu.used <= header.rules.threshold.load() || (owed_ & usable).none()) return;
   const Order order{"threshold", excess(gpu.used, header.rules.target), false, owed_ & allowed_by_threshold(usable)};
@@ -80,7 +78,7 @@ void Scheduler::catch_up(const SharedSettings& settings, EvictorSet usable, Usag
 
 void Scheduler::evict_if_idle(const SharedSettings& settings, EvictorSet usable) {
   const auto& idle_evict = settings->process.idle_evict;
-  if (!idle_evict || usable.none() || activity_.idle_for(device_) < *idle_evict) return;
+  if (!idle_evict || usable.none() || activity_.idle_for(gpu_.device.ordinal) < *idle_evict) return;
   const std::uint64_t launches = gate_.trackers().counts().launches;
   if (launches == idle_launches_ && ledger_.allocated() <= idle_allocated_) return;
   idle_launches_ = launches;
@@ -95,17 +93,17 @@ void Scheduler::start(const Order& order, const SharedSettings& settings, const 
     try {
       result = list_.run(order, settings->process);
     } catch (const std::exception& error) {
-      log_.warn(std::string("an eviction failed: ") + error.what());
+      gpu_.warn(std::string("an eviction failed: ") + error.what());
     }
     done(result);
     running_ = false;
-    member_.own_slot().mine().wakeups.memory.wake();
+    gpu_.wake_memory_thread();
   };
   running_ = true;
   try {
-    base::start_thread("cugate-evict", evict);
+    base::start_job(evict);
   } catch (const std::system_error& error) {
-    log_.warn(std::string("an eviction could not start: ") + error.what());
+    gpu_.warn(std::string("an eviction could not start: ") + error.what());
     done({});
     running_ = false;
   }

@@ -1,5 +1,5 @@
 // Decides when this process evicts on one GPU, and which evictors may run: for a neighbour's request, for a threshold
-// round that it missed, or for `idle_evict`. One eviction runs at a time, on a `cugate-evict` thread of its own.
+// round that it missed, or for `idle_evict`. One eviction runs at a time, as a job on a thread of its own.
 #pragma once
 
 #include "shim/board/eviction.hpp"
@@ -9,9 +9,8 @@ namespace cugate::evict {
 
 class Scheduler {
  public:
-  Scheduler(CUdevice device, const board::Member& member, gate::Gate& gate, ProgramActivity& activity,
-            ledger::Ledger& ledger, EvictList& list, ledger::GpuLog& log)
-      : device_(device), member_(member), gate_(gate), activity_(activity), ledger_(ledger), list_(list), log_(log) {}
+  Scheduler(ledger::OwnGpu& gpu, gate::Gate& gate, ProgramActivity& activity, ledger::Ledger& ledger, EvictList& list)
+      : gpu_(gpu), gate_(gate), activity_(activity), ledger_(ledger), list_(list) {}
 
   // Starts the next eviction that is due, unless one is running. One thread at a time. Never blocks.
   void step(const SharedSettings& settings, std::optional<Usage> gpu);
@@ -30,13 +29,11 @@ class Scheduler {
   void evict_if_idle(const SharedSettings& settings, EvictorSet usable);
   void start(const Order& order, const SharedSettings& settings, const Done& done);
 
-  const CUdevice device_;
-  const board::Member& member_;
+  ledger::OwnGpu& gpu_;
   gate::Gate& gate_;
   ProgramActivity& activity_;
   ledger::Ledger& ledger_;
   EvictList& list_;
-  ledger::GpuLog& log_;
   // While this is set, the members below belong to the eviction's thread.
   std::atomic<bool> running_{false};
   // What the last round could not run, since the process was busy, alone or not there yet.

@@ -3,8 +3,6 @@
 namespace cugate::evict {
 namespace {
 
-using namespace std::chrono_literals;
-
 // A leader that dies or stops delays the next round by this long.
 constexpr Duration lease = 1s;
 constexpr Duration longest_round = 1min;
@@ -13,7 +11,8 @@ constexpr Duration longest_round = 1min;
 
 void ThresholdMonitor::step(Usage gpu) {
   const Time now = base::now();
-  board::Header& header = member_.own_slot().header();
+  const board::OwnSlot& own_slot = gpu_.slot();
+  board::Header& header = own_slot.header();
   const Size target = header.rules.target.load();
   if (!round_) {
     Time due = header.memory.next_round_at.load();
@@ -23,10 +22,13 @@ void ThresholdMonitor::step(Usage gpu) {
     }
     if (gpu.used <= header.rules.threshold.load() || now < due) return;
     if (!header.memory.next_round_at.compare_exchange_strong(due, now + lease)) return;
-    begin(gpu, now);
+    const auto in_turn = ledger::slots_of(ledger::eviction_order(ledger::read_peers(own_slot.board())));
+    const board::EvictionRequest request(own_slot.board(), board::Reason::threshold, own_slot.mine().demand.priority,
+                                         in_turn);
+    round_ = Round{&own_slot, now, now + lease, gpu, request};
   }
   const bool still_leads = header.memory.next_round_at.compare_exchange_strong(round_->lease, now + lease);
-  if (round_->own_slot != &member_.own_slot() || !still_leads) return round_.reset();
+  if (round_->own_slot != &gpu_.slot() || !still_leads) return round_.reset();
   round_->lease = now + lease;
 
   // The figure must be newer than the last answer, or the next process would be asked for nothing.
@@ -38,19 +40,12 @@ void ThresholdMonitor::step(Usage gpu) {
   end(probe_.poll().value_or(gpu).used <= target, now);
 }
 
-void ThresholdMonitor::begin(Usage gpu, Time now) {
-  const board::OwnSlot& own_slot = member_.own_slot();
-  const board::EvictionRequest request(own_slot.board(), board::Reason::threshold, own_slot.mine().demand.priority,
-                                       ledger::slots_of(ledger::eviction_order(ledger::read_peers(own_slot.board()))));
-  round_ = Round{&own_slot, now, now + lease, gpu, request};
-}
-
 void ThresholdMonitor::end(bool reached, Time now) {
   board::Header& header = round_->own_slot->header();
   const Duration backoff = reached ? Duration::zero() : ledger::next_backoff(header.memory.backoff);
   header.memory.backoff = backoff;
   header.memory.next_round_at = now + backoff;
-  log_.write("pressure", log_.record()
+  gpu_.write("pressure", gpu_.record()
                              .number("used", round_->gpu.used)
                              .number("capacity", round_->gpu.capacity)
                              .number("threshold", header.rules.threshold.load())

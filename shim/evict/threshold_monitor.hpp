@@ -3,15 +3,13 @@
 #pragma once
 
 #include "shim/board/eviction.hpp"
-#include "shim/ledger/gpu_log.hpp"
 #include "shim/ledger/usage_probe.hpp"
 
 namespace cugate::evict {
 
 class ThresholdMonitor {
  public:
-  ThresholdMonitor(const board::Member& member, ledger::UsageProbe& probe, ledger::GpuLog& log)
-      : member_(member), probe_(probe), log_(log) {}
+  ThresholdMonitor(ledger::OwnGpu& gpu, ledger::UsageProbe& probe) : gpu_(gpu), probe_(probe) {}
 
   // Starts a round if one is due, or goes on with this process's own.
   void step(Usage gpu);
@@ -25,12 +23,10 @@ class ThresholdMonitor {
     board::EvictionRequest request;
   };
 
-  void begin(Usage gpu, Time now);
   void end(bool reached, Time now);
 
-  const board::Member& member_;
+  ledger::OwnGpu& gpu_;
   ledger::UsageProbe& probe_;
-  ledger::GpuLog& log_;
   std::optional<Round> round_;
 };
 

@@ -9,7 +9,6 @@
 #include <dlfcn.h>
 
 #include <array>
-#include <atomic>
 #include <cstdio>
 
 #include "shim/arch/stubs.hpp"
@@ -66,11 +65,6 @@ arch::Route refuse_lookup(void* handle, const char* name) {
   return {driver::system_dlsym()(handle, reason.data()), nullptr};
 }
 
-arch::Route answer_lookup(void* answer) {
-  dlerror();  // of cugate's own lookups
-  return {answer, nullptr};
-}
-
 }  // namespace
 
 extern "C" [[gnu::used]] arch::Route cugate_route_dlsym(const void* caller, void* handle, const char* name) noexcept {
@@ -91,7 +85,9 @@ extern "C" [[gnu::used]] arch::Route cugate_route_dlsym(const void* caller, void
   void* address = reinterpret_cast<driver::Dlsym>(onward.next)(handle, name);
   if (address == nullptr && !is_library) address = find_beside(caller, name);
   void* replacement = hooked ? substitute(address, library_of(name)) : watched(name, address);
-  return replacement != address ? answer_lookup(replacement) : onward;
+  if (replacement == address) return onward;
+  dlerror();  // of cugate's own lookups
+  return {replacement, nullptr};
 }
 
 extern "C" [[gnu::used]] arch::Route cugate_route_dlopen(const void*, const char*, int mode) noexcept {

@@ -1,12 +1,9 @@
 // Turns the table into hooks, exported symbols and the lists that lookups search.
 #include <dlfcn.h>
 
-#include <array>
 #include <cstring>
-#include <string_view>
 
 #include "shim/arch/stubs.hpp"
-#include "shim/driver/later_calls.hpp"
 #include "shim/hooks/entry.hpp"
 #include "shim/hooks/forwarding.hpp"
 #include "shim/hooks/libraries.hpp"
@@ -14,10 +11,8 @@
 #include "shim/hooks/watched.hpp"
 #include "shim/process/handlers/contexts.hpp"
 #include "shim/process/handlers/graphs.hpp"
-#include "shim/process/handlers/launches.hpp"
 #include "shim/process/handlers/memory_size.hpp"
 #include "shim/process/handlers/streams.hpp"
-#include "shim/process/unseen.hpp"
 
 // Only the signatures of the deprecated calls are used.
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
@@ -26,8 +21,6 @@ namespace cugate::hooks {
 
 // The names that the table's rows use.
 using namespace process::handlers;
-using contexts::legacy;
-using contexts::per_thread;
 namespace memory = allocate::handlers;
 namespace spilling = spill::handlers;
 
@@ -51,18 +44,18 @@ constexpr auto get_proc_address = [](auto& real, const char* symbol, void** func
   return result;
 };
 
+constexpr contexts::Flavour flavour_of(std::string_view name) {
+  return name.ends_with("_ptsz") || name.ends_with("_ptds") ? contexts::per_thread : contexts::legacy;
+}
+
 enum Row : std::size_t {
-#define HOOK(name, ...) row_##name,
-#define ENTRY HOOK
-#define PASS(name)
+#define ROW(name, ...) row_##name,
 #include "shim/hooks/table.def"
   row_count
 };
 
 constexpr std::array<const char*, row_count> names{
-#define HOOK(name, ...) #name,
-#define ENTRY HOOK
-#define PASS(name)
+#define ROW(name, ...) #name,
 #include "shim/hooks/table.def"
 };
 
@@ -70,14 +63,14 @@ constexpr std::array<const char*, row_count> names{
 
 // Each exported name is a stub that jumps to its hook, since C++ cannot define a function from its type alone. The
 // pointers are constant-initialised: another library's constructor may call CUDA before ours has run.
-#define DEFINE_HOOK(name, when, ...)                                          \
-  extern "C" [[gnu::used]] const auto cugate_hook_##name =                    \
-      &Entry<row_##name, when, __VA_ARGS__, decltype(::name)>::call;          \
+#define ROW(name, when, ...)                                                  \
+  namespace hook_##name {                                                     \
+    [[maybe_unused]] constexpr contexts::Flavour flavour = flavour_of(#name); \
+    extern "C" [[gnu::used]] const auto cugate_hook_##name =                  \
+        &Entry<row_##name, when, __VA_ARGS__, decltype(::name)>::call;        \
+  }                                                                           \
   extern "C" [[gnu::visibility("hidden")]] char cugate_export_##name##_own[]; \
   CUGATE_EXPORT_STUB("cugate_export_" #name, #name "@CUGATE_HOOKS", "cugate_hook_" #name);
-#define HOOK(name, ...) DEFINE_HOOK(name, When::managed, __VA_ARGS__)
-#define ENTRY(name, ...) DEFINE_HOOK(name, When::always, __VA_ARGS__)
-#define PASS(name)
 #include "shim/hooks/table.def"
 
 namespace {
@@ -87,12 +80,10 @@ constexpr bool skips_stub(std::string_view name) { return name.find("Launch") !=
 
 void* hook(std::size_t row) {
   switch (row) {
-#define HOOK(name, ...)                                                                          \
-  case row_##name:                                                                               \
-    return std::bool_constant<skips_stub(#name)>() ? reinterpret_cast<void*>(cugate_hook_##name) \
+#define ROW(name, ...)                                                                                        \
+  case row_##name:                                                                                            \
+    return std::bool_constant<skips_stub(#name)>() ? reinterpret_cast<void*>(hook_##name::cugate_hook_##name) \
                                                    : cugate_export_##name##_own;
-#define ENTRY HOOK
-#define PASS(name)
 #include "shim/hooks/table.def"
     default:
       return nullptr;

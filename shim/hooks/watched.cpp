@@ -1,16 +1,11 @@
 #include "shim/hooks/watched.hpp"
 
-#include <algorithm>
-#include <array>
-#include <atomic>
 #include <cstdio>
 #include <initializer_list>
-#include <string_view>
 
 #include "shim/arch/stubs.hpp"
 #include "shim/base/guards.hpp"
 #include "shim/driver/later_calls.hpp"
-#include "shim/driver/library.hpp"
 #include "shim/hooks/symbols.hpp"
 #include "shim/process/lifetime.hpp"
 #include "shim/process/process.hpp"
@@ -45,7 +40,7 @@ bool takes_cupti(std::string_view name) {
 
 bool is_tracing() {
   process::Process* process = process::running();
-  return process != nullptr && process->tracer().is_started();
+  return process != nullptr && process->tracer.is_started();
 }
 
 // 0 until the program has loaded the driver. Racing threads store the same value.
@@ -96,7 +91,7 @@ process::Unseen worst_case(std::string_view name) {
 // False if the call must fail.
 bool before_call(const char* name) {
   if (takes_cupti(name)) {
-    if (is_tracing()) process::running()->tracer().give_way(name);
+    if (is_tracing()) process::running()->tracer.give_way(name);
     return true;
   }
   std::array<char, 256> what{};

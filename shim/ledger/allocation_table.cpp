@@ -4,6 +4,18 @@
 
 namespace cugate::ledger {
 
+template <class Map>
+static CUresult drop_or_put_back(std::unique_lock<std::mutex>& lock, Map& map, typename Map::node_type node,
+                                 const Attempt& attempt) {
+  lock.unlock();
+  const CUresult result = attempt();
+  if (result != CUDA_SUCCESS && node) {
+    lock.lock();
+    map.insert(std::move(node));
+  }
+  return result;
+}
+
 auto AllocationTable::overlapping(CUdeviceptr address, Size size) const
     -> std::pair<Entries::const_iterator, Entries::const_iterator> {
   auto first = entries_.upper_bound(address);
@@ -19,18 +31,6 @@ AllocationTable::Entries::node_type AllocationTable::extract_block(CUdeviceptr a
   return entries_.extract(known);
 }
 
-template <class Map>
-CUresult AllocationTable::drop_or_put_back(std::unique_lock<std::mutex> lock, Map& map, typename Map::node_type node,
-                                           const Attempt& attempt) {
-  lock.unlock();
-  const CUresult result = attempt();
-  if (result != CUDA_SUCCESS && node) {
-    lock.lock();
-    map.insert(std::move(node));
-  }
-  return result;
-}
-
 void AllocationTable::add(Allocation allocation) {
   allocation.size = std::max<Size>(allocation.size, 1);
   const std::lock_guard lock(mutex_);
@@ -40,8 +40,7 @@ void AllocationTable::add(Allocation allocation) {
 
 CUresult AllocationTable::free(CUdeviceptr address, const Attempt& attempt) {
   std::unique_lock lock(mutex_);
-  Entries::node_type block = extract_block(address);
-  return drop_or_put_back(std::move(lock), entries_, std::move(block), attempt);
+  return drop_or_put_back(lock, entries_, extract_block(address), attempt);
 }
 
 void AllocationTable::forget_context(CUcontext context) {
@@ -116,8 +115,7 @@ void AllocationTable::retained(CUmemGenericAllocationHandle handle, CUdeviceptr 
 
 CUresult AllocationTable::release(CUmemGenericAllocationHandle handle, const Attempt& attempt) {
   std::unique_lock lock(mutex_);
-  auto reference = handles_.extract(handle);
-  return drop_or_put_back(std::move(lock), handles_, std::move(reference), attempt);
+  return drop_or_put_back(lock, handles_, handles_.extract(handle), attempt);
 }
 
 CUresult AllocationTable::unmap(CUdeviceptr address, Size size, const Attempt& attempt) {
@@ -135,7 +133,7 @@ CUresult AllocationTable::unmap(CUdeviceptr address, Size size, const Attempt& a
   return result;
 }
 
-void AllocationTable::add_pool(CUmemoryPool pool, CUdevice device) {
+void AllocationTable::add_pool(CUmemoryPool pool, std::optional<CUdevice> device) {
   const std::lock_guard lock(mutex_);
   pools_[pool] = device;
 }
@@ -143,23 +141,17 @@ void AllocationTable::add_pool(CUmemoryPool pool, CUdevice device) {
 std::optional<CUdevice> AllocationTable::device_of(CUmemoryPool pool) const {
   const std::lock_guard lock(mutex_);
   const auto known = pools_.find(pool);
-  return known != pools_.end() ? std::optional(known->second) : std::nullopt;
-}
-
-void AllocationTable::add_managed_pool(CUmemoryPool pool) {
-  const std::lock_guard lock(mutex_);
-  managed_pools_.insert(pool);
+  return known != pools_.end() ? known->second : std::nullopt;
 }
 
 bool AllocationTable::is_managed(CUmemoryPool pool) const {
   const std::lock_guard lock(mutex_);
-  return managed_pools_.contains(pool);
+  return pools_.contains(pool) && !pools_.at(pool);
 }
 
 void AllocationTable::forget_pool(CUmemoryPool pool) {
   const std::lock_guard lock(mutex_);
   pools_.erase(pool);
-  managed_pools_.erase(pool);
 }
 
 }  // namespace cugate::ledger

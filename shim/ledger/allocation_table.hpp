@@ -11,10 +11,8 @@
 #include <atomic>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <unordered_map>
-#include <unordered_set>
 #include <vector>
 #include "shim/ledger/ledger.hpp"
 
@@ -22,7 +20,7 @@ namespace cugate::ledger {
 
 // The physical memory behind a block or a handle. It lasts until its last entry and its last handle are gone.
 struct Backing {
-  std::optional<Ledger::Charge> charge;
+  Ledger::Charge charge;
   std::optional<CUmemGenericAllocationHandle> handle;  // of memory that the program maps itself
   bool movable = false;                                // it is then a spill::Block
 };
@@ -62,10 +60,9 @@ class AllocationTable {
   CUresult release(CUmemGenericAllocationHandle handle, const Attempt& attempt);
   CUresult unmap(CUdeviceptr address, Size size, const Attempt& attempt);
 
-  // Only pools of GPU memory have a device.
-  void add_pool(CUmemoryPool pool, CUdevice device);
+  // Pools of the GPU's own memory have a device, and those of managed memory have none.
+  void add_pool(CUmemoryPool pool, std::optional<CUdevice> device);
   std::optional<CUdevice> device_of(CUmemoryPool pool) const;
-  void add_managed_pool(CUmemoryPool pool);
   bool is_managed(CUmemoryPool pool) const;
   void forget_pool(CUmemoryPool pool);
 
@@ -76,18 +73,14 @@ class AllocationTable {
  private:
   using Entries = std::map<CUdeviceptr, Allocation>;
 
-  // These three under the lock.
+  // These two under the lock.
   std::pair<Entries::const_iterator, Entries::const_iterator> overlapping(CUdeviceptr address, Size size) const;
   Entries::node_type extract_block(CUdeviceptr address);
-  template <class Map>
-  CUresult drop_or_put_back(std::unique_lock<std::mutex> lock, Map& map, typename Map::node_type node,
-                            const Attempt& attempt);
 
   mutable std::mutex mutex_;  // for all below
   Entries entries_, postponed_;
   std::unordered_multimap<CUmemGenericAllocationHandle, std::shared_ptr<Backing>> handles_;
-  std::unordered_map<CUmemoryPool, CUdevice> pools_;
-  std::unordered_set<CUmemoryPool> managed_pools_;
+  std::unordered_map<CUmemoryPool, std::optional<CUdevice>> pools_;
   std::atomic<bool> graphs_allocate_{false};
 };
 

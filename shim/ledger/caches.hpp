@@ -5,8 +5,6 @@
 #pragma once
 
 #include <functional>
-#include <utility>
-#include <vector>
 #include "shim/contexts/captures.hpp"
 #include "shim/contexts/contexts.hpp"
 #include "shim/ledger/allocation_table.hpp"
@@ -19,14 +17,14 @@ class Caches {
   Caches(contexts::Contexts& contexts, const contexts::Captures& captures, AllocationTable& table, Pools& pools)
       : contexts_(contexts), captures_(captures), table_(table), pools_(pools) {}
 
-  // A cache of cugate's own. Before any other thread uses this.
-  void add(std::function<void()> trim) { own_.push_back(std::move(trim)); }
+  // For the caches of cugate's own. Set before any other thread uses this.
+  std::function<void()> trim_own = [] {};
 
   // Giving memory back could invalidate an open capture.
   bool can_release() const { return !captures_.any(); }
   // The caller has made sure of that, or is holding captures off.
   void trim() {
-    for (const auto& trim_own : own_) trim_own();
+    trim_own();
     pools_.trim();
   }
   // The framework takes these blocks for freed. It would itself wait for the GPU to free them before it failed.
@@ -43,7 +41,6 @@ class Caches {
   const contexts::Captures& captures_;
   AllocationTable& table_;
   Pools& pools_;
-  std::vector<std::function<void()>> own_;
 };
 
 }  // namespace cugate::ledger

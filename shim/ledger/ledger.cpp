@@ -1,6 +1,8 @@
 #include "shim/ledger/ledger.hpp"
 
 #include <numeric>
+#include <utility>
+
 #include "shim/base/futex.hpp"
 
 namespace cugate::ledger {
@@ -20,36 +22,34 @@ Size limit_of(const config::ProcessSettings& settings, Size capacity) {
   return settings.memory_limit ? std::min(settings.memory_limit->of({capacity}).count, largest_size) : 0;
 }
 
-Ledger::Charge::~Charge() {
-  if (ledger_ == nullptr) return;
-  const std::lock_guard lock(ledger_->mutex_);
-  ledger_->count(kind_) -= size_;
-  ledger_->slack_ -= slack_of(kind_, size_);
-  ++ledger_->changes_;
-  ledger_->settle();
+void Ledger::Uncharge::operator()(Ledger* ledger) const {
+  const std::lock_guard lock(ledger->mutex_);
+  ledger->count(kind) -= size;
+  ledger->slack_ -= slack_of(kind, size);
+  ++ledger->changes_;
+  ledger->settle();
 }
 
-Ledger::Hold::~Hold() {
-  if (ledger_ == nullptr) return;
-  const std::lock_guard lock(ledger_->mutex_);
-  ledger_->pending_ -= size_;
-  --ledger_->holds_;
-  ledger_->settle();
+void Ledger::RollBack::operator()(Ledger* ledger) const {
+  const std::lock_guard lock(ledger->mutex_);
+  ledger->pending_ -= size;
+  --ledger->holds_;
+  ledger->settle();
 }
 
-Ledger::Charge Ledger::Hold::commit(Kind kind, Size size) {
-  Ledger& ledger = *std::exchange(ledger_, nullptr);
+Ledger::Charge Ledger::commit(Hold hold, Kind kind, Size size) {
+  Ledger& ledger = *hold.release();
   const std::lock_guard lock(ledger.mutex_);
-  ledger.pending_ -= size_;
+  ledger.pending_ -= hold.get_deleter().size;
   --ledger.holds_;
   ledger.count(kind) += size;
   ledger.slack_ += slack_of(kind, size);
   ++ledger.changes_;
   ledger.settle();
-  return {ledger, kind, size};
+  return {&ledger, {kind, size}};
 }
 
-std::optional<Ledger::Hold> Ledger::hold(Size size) {
+Ledger::Hold Ledger::hold(Size size) {
   const board::OwnSlot& own_slot = member_.own_slot();
   for (int tries = 1;; ++tries) {
     std::unique_lock lock(mutex_);
@@ -58,36 +58,22 @@ std::optional<Ledger::Hold> Ledger::hold(Size size) {
     const GroupUse rest = limit() != 0 ? read_group(own_slot.board(), own_slot.mine().demand.group) : GroupUse{};
     if (limit() == 0 || size == 0 || used() + pending_ + rest.used + rest.pending <= limit()) {
       ++holds_;
-      return Hold(*this, size);
+      return {this, {size}};
     }
     const bool lost_a_race = used() + pending_ + rest.used <= limit();
     own_slot.mine().memory.pending = pending_ -= size;
     lock.unlock();
     // A member of the group that has only just died is still counted.
     if (rest.used + rest.pending != 0 && own_slot.board().reap()) continue;
-    if (!lost_a_race || tries >= most_tries) return std::nullopt;
+    if (!lost_a_race || tries >= most_tries) return nullptr;
     // Both may have stepped back, so they return at different times.
     base::sleep(Duration(100 + 50 * (own_slot.index() % 16)));
   }
 }
 
-void Ledger::set(Kind kind, Size size) {
+void Ledger::change(Size& figure, Size size) {
   const std::lock_guard lock(mutex_);
-  if (std::exchange(count(kind), size) == size) return;
-  ++changes_;
-  settle();
-}
-
-void Ledger::set_spilled(Kind kind, Size size) {
-  const std::lock_guard lock(mutex_);
-  if (std::exchange(spilled_[static_cast<std::size_t>(kind)], size) == size) return;
-  ++changes_;
-  settle();
-}
-
-void Ledger::set_local(Size size) {
-  const std::lock_guard lock(mutex_);
-  if (std::exchange(local_, size) == size) return;
+  if (std::exchange(figure, size) == size) return;
   ++changes_;
   settle();
 }

@@ -6,8 +6,6 @@
 #pragma once
 
 #include <mutex>
-#include <optional>
-#include <utility>
 
 #include "shim/ledger/peers.hpp"
 
@@ -19,37 +17,21 @@ using Kind = board::MemoryKind;
 Size limit_of(const config::ProcessSettings& settings, Size capacity);
 
 class Ledger {
+  struct Uncharge {
+    Kind kind;
+    Size size;
+    void operator()(Ledger* ledger) const;
+  };
+  struct RollBack {
+    Size size;
+    void operator()(Ledger* ledger) const;
+  };
+
  public:
   // Memory that counts for as long as this lives.
-  class Charge {
-   public:
-    Charge(Charge&& other) noexcept
-        : ledger_(std::exchange(other.ledger_, nullptr)), kind_(other.kind_), size_(other.size_) {}
-    ~Charge();
-
-   private:
-    friend Ledger;
-    Charge(Ledger& ledger, Kind kind, Size size) : ledger_(&ledger), kind_(kind), size_(size) {}
-
-    Ledger* ledger_;
-    Kind kind_;
-    Size size_;
-  };
-
+  using Charge = std::unique_ptr<Ledger, Uncharge>;
   // Room under the limit for an allocation that is under way. Rolls back unless committed.
-  class Hold {
-   public:
-    Hold(Hold&& other) noexcept : ledger_(std::exchange(other.ledger_, nullptr)), size_(other.size_) {}
-    ~Hold();
-    Charge commit(Kind kind, Size size);
-
-   private:
-    friend Ledger;
-    Hold(Ledger& ledger, Size size) : ledger_(&ledger), size_(size) {}
-
-    Ledger* ledger_;
-    Size size_;
-  };
+  using Hold = std::unique_ptr<Ledger, RollBack>;
 
   // Equal marks mean that nothing was allocated or freed between them.
   struct Mark {
@@ -61,14 +43,15 @@ class Ledger {
 
   explicit Ledger(board::Member& member) : member_(member) {}
 
-  // Nothing if `size` more would take the process, or its group, past the limit. A size of 0 always fits.
-  std::optional<Hold> hold(Size size);
+  // Empty if `size` more would take the process, or its group, past the limit. A size of 0 always fits.
+  Hold hold(Size size);
+  static Charge commit(Hold hold, Kind kind, Size size);
   // For the kinds that the driver counts itself.
-  void set(Kind kind, Size size);
+  void set(Kind kind, Size size) { change(count(kind), size); }
   // How much of a kind is on the host. That counts against the limit, in used(), and nowhere else.
-  void set_spilled(Kind kind, Size size);
+  void set_spilled(Kind kind, Size size) { change(spilled_[static_cast<std::size_t>(kind)], size); }
   // An estimate of what larger stacks take, which is part of the untracked rest.
-  void set_local(Size size);
+  void set_local(Size size) { change(local_, size); }
   void set_limit(Size limit);
 
   Mark mark() const;
@@ -86,6 +69,7 @@ class Ledger {
   Size untracked() const;
   // What it takes of the GPU itself: without managed and spilled memory.
   Size on_gpu() const;
+  Size on_host() const { return member_.own_slot().mine().memory.spilled; }
 
   // Writes everything to the slot again.
   void publish();
@@ -95,6 +79,7 @@ class Ledger {
   Size count(Kind kind) const { return kinds_[static_cast<std::size_t>(kind)]; }
   Size spilled() const;
   Size resident() const;
+  void change(Size& figure, Size size);
   void settle();
 
   board::Member& member_;

@@ -11,33 +11,30 @@ using User = driver::NvmlGpu::User;
 constexpr Size largest_new_context = Size{1} << 30;
 constexpr Size largest_overhead = Size{2} << 30;
 
+// What the one user holds that matches. Nothing if there are several.
 template <class Predicate>
-std::vector<User> users_that(const NvmlSnapshot& nvml_snapshot, Predicate predicate) {
-  std::vector<User> found;
-  std::copy_if(nvml_snapshot.users.begin(), nvml_snapshot.users.end(), std::back_inserter(found), predicate);
-  return found;
-}
-
-std::optional<Size> sole_figure(const std::vector<User>& users) {
-  return users.size() == 1 && users[0].memory != 0 ? std::optional(users[0].memory) : std::nullopt;
+std::optional<Size> sole_figure(const std::vector<User>& users, Predicate matches) {
+  if (std::count_if(users.begin(), users.end(), matches) != 1) return std::nullopt;
+  const Size memory = std::find_if(users.begin(), users.end(), matches)->memory;
+  return memory != 0 ? std::optional(memory) : std::nullopt;
 }
 
 }  // namespace
 
 std::optional<Size> figure_of(const NvmlSnapshot& nvml_snapshot, int pid) {
-  return sole_figure(users_that(nvml_snapshot, [&](const User& user) { return user.pid == pid; }));
+  return sole_figure(nvml_snapshot.users, [&](const User& user) { return user.pid == pid; });
 }
 
 std::optional<Size> only_plausible_figure(const NvmlSnapshot& nvml_snapshot, Size resident) {
-  return sole_figure(users_that(nvml_snapshot, [&](const User& user) {
+  return sole_figure(nvml_snapshot.users, [&](const User& user) {
     return user.memory >= resident && user.memory <= resident + largest_overhead;
-  }));
+  });
 }
 
 NewContext find_new_context(const NvmlSnapshot& before, const NvmlSnapshot& after) {
-  const std::vector<User> fresh = users_that(after, [&](const User& user) {
-    const auto same = [&](const User& old) { return old.pid == user.pid; };
-    return user.memory != 0 && std::none_of(before.users.begin(), before.users.end(), same);
+  std::vector<User> fresh = after.users;
+  std::erase_if(fresh, [&](const User& user) {
+    return user.memory == 0 || std::ranges::count(before.users, user.pid, &User::pid) != 0;
   });
   NewContext arrival{std::min(excess(after.used, before.used), largest_new_context)};
   // A sandbox gives all its processes the PID of its first.

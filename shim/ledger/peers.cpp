@@ -37,17 +37,18 @@ std::vector<Peer> read_peers(const board::Board& board) {
                      .has_allocated = memory.has_allocated != 0,
                      .spilled = size_of(memory.spilled),
                      .spillable = size_of(memory.spillable),
+                     .offered = size_of(memory.offered),
                      .resident_until = memory.resident_until});
   });
   return peers;
 }
 
-PeerSnapshot snapshot_peers(const board::OwnSlot& own_slot) {
-  PeerSnapshot snapshot{{.slot = own_slot.index()}, read_peers(own_slot.board())};
-  std::erase_if(snapshot.others, [&](const Peer& peer) {
-    if (peer.slot == own_slot.index()) snapshot.me = peer;
-    return peer.slot == own_slot.index();
-  });
+PeerSnapshot snapshot_peers(const board::Board& board, int priority) {
+  PeerSnapshot snapshot{{.slot = board.locked_slot(), .priority = priority, .joined_at = Time::max()}};
+  for (const Peer& peer : read_peers(board)) {
+    if (peer.slot == board.locked_slot()) snapshot.me = peer;
+    if (peer.slot != board.locked_slot()) snapshot.others.push_back(peer);
+  }
   return snapshot;
 }
 
@@ -58,7 +59,8 @@ Size unmanaged_memory(const board::Board& board, Size used) {
 // A program without cugate counts once it holds more than a context could.
 bool is_alone(const board::OwnSlot& own_slot) {
   const board::GpuMemory& gpu = own_slot.header().memory;
-  return snapshot_peers(own_slot).others.empty() && unmanaged_memory(own_slot.board(), gpu.used) < gpu.capacity / 10;
+  return snapshot_peers(own_slot.board()).others.empty() &&
+         unmanaged_memory(own_slot.board(), gpu.used) < gpu.capacity / 10;
 }
 
 GroupUse read_group(const board::Board& board, std::uint64_t group) {
@@ -73,20 +75,7 @@ GroupUse read_group(const board::Board& board, std::uint64_t group) {
   return use;
 }
 
-Size read_offers(const board::Board& board, int priority) {
-  Size sum = 0;
-  board.each_member([&](std::size_t slot, const board::Tenancy& member) {
-    const Size offered = size_of(member.memory.offered);
-    if (offered == 0 || slot == board.locked_slot() || member.demand.priority.load() > priority) return;
-    if (member.demand.heartbeat.load() >= base::now() - board::silence_limit(board.header().rules.max_wait))
-      sum += offered;
-  });
-  return sum;
-}
-
-void announce_claims(const board::OwnSlot& own_slot) {
-  own_slot.header().memory.claimed_until = base::now() + std::chrono::seconds(2);
-}
+void announce_claims(const board::OwnSlot& own_slot) { own_slot.header().memory.claimed_until = base::now() + 2s; }
 
 void renew_claims(const board::OwnSlot& own_slot) {
   bool any = false;

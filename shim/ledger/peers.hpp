@@ -14,7 +14,8 @@ struct PeerSnapshot {
 };
 
 std::vector<Peer> read_peers(const board::Board& board);
-PeerSnapshot snapshot_peers(const board::OwnSlot& own_slot);
+// `me` is the board's own slot. A process that has none yet stands there as a newcomer of this priority.
+PeerSnapshot snapshot_peers(const board::Board& board, int priority = 0);
 
 // The part of `used` that no member accounts for.
 Size unmanaged_memory(const board::Board& board, Size used);
@@ -26,9 +27,6 @@ struct GroupUse {
 };
 // Of the group's members other than the board's own slot. `group` is a hash, or 0 for none.
 GroupUse read_group(const board::Board& board, std::uint64_t group);
-
-// What idle members other than the board's own slot would spill for a process of this priority.
-Size read_offers(const board::Board& board, int priority);
 
 // Whether any slot may have a reserve, or wait for memory. Cheap enough for every allocation.
 inline bool may_have_claims(const board::OwnSlot& own_slot) {

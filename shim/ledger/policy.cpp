@@ -1,11 +1,8 @@
 #include "shim/ledger/policy.hpp"
 
 #include <algorithm>
-#include <tuple>
 
 namespace cugate::ledger {
-
-using namespace std::chrono_literals;
 
 std::vector<Peer> eviction_order(Peers peers) {
   std::vector<Peer> order(peers.begin(), peers.end());
@@ -18,21 +15,14 @@ std::vector<Peer> eviction_order(Peers peers) {
 
 std::vector<Peer> donors(Peers others, const Peer& asker) {
   std::vector<Peer> order = eviction_order(others);
-  std::erase_if(order, [&](const Peer& peer) {
-    // What a peer frees within its reserve stays its own.
-    const bool has_spare = peer.used > claim(peer, peer.context) || peer.reach == board::Reach::any;
-    return peer.priority > asker.priority || !has_spare;
-  });
+  const auto has_spare = [](const Peer& peer) { return unreserved(peer) != 0 || peer.reach == board::Reach::any; };
+  std::erase_if(order, [&](const Peer& peer) { return peer.priority > asker.priority || !has_spare(peer); });
   return order;
 }
 
 bool could_free(Peers donors, Size shortfall) {
-  Size most = 0;
-  for (const Peer& donor : donors) {
-    if (donor.reach == board::Reach::any) return true;
-    most += excess(donor.used, claim(donor, donor.context));
-  }
-  return !donors.empty() && most >= shortfall;
+  if (std::ranges::count(donors, board::Reach::any, &Peer::reach) != 0) return true;
+  return !donors.empty() && sum_of(donors, unreserved) >= shortfall;
 }
 
 std::vector<std::size_t> slots_of(Peers peers) {
@@ -47,12 +37,6 @@ Size claim(const Peer& peer, Size context) {
 
 Size unfilled(const Peer& peer) {
   return peer.reserve == 0 || peer.grant == board::Grant::queued ? 0 : excess(claim(peer, peer.context), peer.used);
-}
-
-Size claimed(Peers others) {
-  Size sum = 0;
-  for (const Peer& other : others) sum += unfilled(other);
-  return sum;
 }
 
 bool starts_after(const Peer& me, const Peer& other) {
@@ -80,10 +64,9 @@ Usage shown(Usage gpu, Size limit, Size own) {
 Duration next_backoff(Duration previous) { return 2 * std::clamp<Duration>(previous, 5s, 30min); }
 
 Size page_slack(Size size) {
-  constexpr Size alignment = 512;
   if (size == 0) return 0;
   if (size > page / 2) return (page - size % page) % page;
-  return page / (page / ((size + alignment - 1) / alignment * alignment)) - size;
+  return page / (page / round_up(size, alignment)) - size;
 }
 
 }  // namespace cugate::ledger

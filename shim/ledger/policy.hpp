@@ -29,7 +29,7 @@ struct Peer {
   board::Need need = board::Need::allocation;
   bool resting = false;
   bool has_allocated = false;
-  Size spilled = 0, spillable = 0;
+  Size spilled = 0, spillable = 0, offered = 0;
   Time resident_until{};
 
   bool waits() const { return waiting_since != Time{}; }
@@ -39,6 +39,14 @@ struct Peer {
   auto place() const { return std::tuple(-std::int64_t{priority}, waits() ? waiting_since : Time::max(), slot); }
 };
 using Peers = std::span<const Peer>;
+
+// Of a field, or of a function of a peer.
+template <class Part>
+Size sum_of(Peers peers, Part part) {
+  Size sum = 0;
+  for (const Peer& peer : peers) sum += std::invoke(part, peer);
+  return sum;
+}
 
 // Those that can be asked to evict, lowest priority first and then longest idle.
 std::vector<Peer> eviction_order(Peers peers);
@@ -52,9 +60,11 @@ std::vector<std::size_t> slots_of(Peers peers);
 
 // What a reserve covers: allocations, and a context of this size on top, within any limit.
 Size claim(const Peer& peer, Size context);
+// What it holds beyond that. What a peer frees within its reserve stays its own.
+inline Size unreserved(const Peer& peer) { return excess(peer.used, claim(peer, peer.context)); }
 // What a granted reserve still keeps for its owner.
 Size unfilled(const Peer& peer);
-Size claimed(Peers others);
+inline Size claimed(Peers others) { return sum_of(others, unfilled); }
 // Whether `other` waits for a reserve, and `me` must leave it the free memory because it starts later or has a lower
 // priority. A job that is already running never must: the reserve waits for it to finish.
 bool starts_after(const Peer& me, const Peer& other);

@@ -19,9 +19,7 @@ Size reserved_by(CUmemoryPool pool) { return attribute(pool, CU_MEMPOOL_ATTR_RES
 void Pools::update(CUmemoryPool pool) {
   const driver::RelaxedCapture relaxed;
   const std::lock_guard lock(mutex_);
-  auto known = std::find_if(reserved_.begin(), reserved_.end(), [&](const auto& each) { return each.first == pool; });
-  if (known == reserved_.end()) known = reserved_.insert(known, {pool, 0});
-  known->second = reserved_by(pool);
+  reserved_[pool] = reserved_by(pool);
   any_ = true;
   count_pools();
 }
@@ -29,7 +27,7 @@ void Pools::update(CUmemoryPool pool) {
 CUresult Pools::destroy(CUmemoryPool pool, const Attempt& attempt) {
   const std::lock_guard lock(mutex_);
   const CUresult result = attempt();
-  if (result == CUDA_SUCCESS) std::erase_if(reserved_, [&](const auto& each) { return each.first == pool; });
+  if (result == CUDA_SUCCESS) reserved_.erase(pool);
   count_pools();
   return result;
 }

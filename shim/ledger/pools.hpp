@@ -2,7 +2,8 @@
 // They take more than is allocated from them and shrink unannounced, so the ledger gets the driver's figures for them.
 #pragma once
 
-#include "shim/driver/declarations.hpp"
+#include <map>
+
 #include "shim/ledger/ledger.hpp"
 
 namespace cugate::ledger {
@@ -37,7 +38,7 @@ class Pools {
   Ledger& ledger_;
 
   std::mutex mutex_;  // also keeps a pool from being destroyed while the driver is asked about it
-  std::vector<std::pair<CUmemoryPool, Size>> reserved_;
+  std::map<CUmemoryPool, Size> reserved_;
   std::atomic<Size> graph_allocation_{0};
   std::atomic<bool> any_{false};
 };

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <map>
-#include <memory>
 #include <utility>
 
 #include "shim/board/eviction.hpp"
@@ -12,26 +11,14 @@
 namespace cugate::ledger {
 namespace {
 
-using namespace std::chrono_literals;
-
 constexpr Duration longest_wait_for_caches = 2s;
 // A reader that takes nothing through this many readings, and for this long, is watching the GPU or waiting for room.
 constexpr unsigned readings_of_a_watcher = 8;
 constexpr Duration time_of_a_watcher = 10s;
 
-PeerSnapshot snapshot_of(const board::Board& board, int priority) {
-  PeerSnapshot snapshot{{.slot = board.locked_slot(), .priority = priority, .joined_at = Time::max()},
-                        read_peers(board)};
-  std::erase_if(snapshot.others, [&](const Peer& peer) {
-    if (peer.slot == board.locked_slot()) snapshot.me = peer;
-    return peer.slot == board.locked_slot();
-  });
-  return snapshot;
-}
-
 // All at once. One that is busy answers at once, with nothing. Returns whether anybody was asked.
 bool ask_for_caches(const Readings::Reader& reader) {
-  const auto [me, others] = snapshot_of(reader.board, reader.priority);
+  const auto [me, others] = snapshot_peers(reader.board, reader.priority);
   const std::vector<std::size_t> slots = slots_of(donors(others, me));
   board::EvictionRequest(reader.board, board::Reason::newcomer, reader.priority, slots)
       .ask_all(std::min(reader.patience, longest_wait_for_caches));
@@ -45,15 +32,17 @@ Size evicted_since(const board::Board& board, std::uint64_t count) {
   return under_way ? largest_size : std::min(board.header().memory.evicted.load() - count, largest_size);
 }
 
-Usage with_claims_and_offers(const Readings::Reader& reader, const Readings::Figures& figures) {
-  Size claims = 0;
-  if (base::now() < reader.board.header().memory.claimed_until.load()) {
-    const auto [me, others] = snapshot_of(reader.board, reader.priority);
-    for (const Peer& other : others) claims += std::max(unfilled(other), starts_after(me, other) ? other.wanted : 0);
+// The reader's own spilled bytes count as used too.
+Usage with_claims_and_offers(const Readings::Reader& reader, Usage gpu, Size spilled) {
+  const bool any_claims = base::now() < reader.board.header().memory.claimed_until.load();
+  const bool takes_offers = reader.spills && reader.patience > Duration::zero();
+  const auto [me, others] = any_claims || takes_offers ? snapshot_peers(reader.board, reader.priority) : PeerSnapshot{};
+  Size claims = 0, offers = 0;
+  for (const Peer& other : others) {
+    if (any_claims) claims += std::max(unfilled(other), starts_after(me, other) ? other.wanted : 0);
+    if (takes_offers && other.responsive && other.priority <= reader.priority) offers += other.offered;
   }
-  const Size offers =
-      reader.spills && reader.patience > Duration::zero() ? read_offers(reader.board, reader.priority) : 0;
-  return {excess(figures.gpu.used + figures.spilled, offers) + claims, figures.gpu.capacity};
+  return {excess(gpu.used + spilled, offers) + claims, gpu.capacity};
 }
 
 }  // namespace
@@ -91,28 +80,30 @@ Readings& Readings::of(const std::string& uuid) {
   return all->by_uuid[uuid];
 }
 
-std::optional<Usage> Readings::take(const Reader& reader, const std::function<std::optional<Figures>()>& read) {
+std::optional<Usage> Readings::take(const Reader& reader, const ReadUsage& read) {
   const std::lock_guard lock(mutex_);
   std::uint64_t count = reader.board.header().memory.evicted.load();
-  std::optional<Figures> figures = read();
-  if (!figures) return std::nullopt;
+  std::optional<Usage> real = read();
+  if (!real) return std::nullopt;
+  const Ledger* ledger = reader.ledger;
+  const Size spilled = ledger != nullptr ? ledger->on_host() : 0;
+  const Size group_used = ledger != nullptr ? ledger->group_used() : read_group(reader.board, reader.group).used;
 
   // A program may look through NVML as it starts, and size itself through CUDA much later.
-  const bool has_just_joined = reader.board.locked_slot() != board::slot_count && !std::exchange(was_member_, true);
-  if (!std::exchange(asked_, true) || (has_just_joined && reader.holds_nothing)) {
+  const bool has_just_joined = ledger != nullptr && !std::exchange(was_member_, true);
+  if (!std::exchange(asked_, true) || (has_just_joined && ledger->allocated() == 0)) {
     hidden_ = {};
-    const Size most = reader.limit != 0 ? excess(reader.limit, figures->group_used) : figures->gpu.capacity;
-    const bool could_gain = with_claims_and_offers(reader, *figures).free() < most;
+    const Size most = reader.limit != 0 ? excess(reader.limit, group_used) : real->capacity;
+    const bool could_gain = with_claims_and_offers(reader, *real, spilled).free() < most;
     if (reader.may_ask && reader.patience > Duration::zero() && could_gain && ask_for_caches(reader)) {
       count = reader.board.header().memory.evicted.load();
-      figures = read();
-      if (!figures) return std::nullopt;
+      if (real = read(); !real) return std::nullopt;
     }
   }
   const Size evicted = evicted_since(reader.board, std::exchange(evicted_, count));
-  const Usage gpu =
-      hidden_.next({base::now(), with_claims_and_offers(reader, *figures), figures->own + figures->spilled, evicted});
-  return shown(gpu, reader.limit, figures->group_used);
+  const Size own = ledger != nullptr ? ledger->on_gpu() + spilled : 0;
+  const Usage gpu = hidden_.next({base::now(), with_claims_and_offers(reader, *real, spilled), own, evicted});
+  return shown(gpu, reader.limit, group_used);
 }
 
 }  // namespace cugate::ledger

@@ -7,11 +7,9 @@
 #pragma once
 
 #include <functional>
-#include <mutex>
-#include <optional>
 #include <string>
 
-#include "shim/ledger/peers.hpp"
+#include "shim/ledger/ledger.hpp"
 
 namespace cugate::ledger {
 
@@ -44,24 +42,19 @@ class Readings {
   struct Reader {
     const board::Board& board;
     int priority = 0;
-    Size limit = 0;       // 0 for none
-    Duration patience{};  // oom_wait; 0 asks nobody
-    bool spills = false;  // only then does a neighbour's live data count as free
-    bool may_ask = true;  // false for a monitor
-    bool holds_nothing = true;
-  };
-  struct Figures {
-    Usage gpu;            // the driver's
-    Size own = 0;         // the reader's part of the use
-    Size spilled = 0;     // what it has on the host besides
-    Size group_used = 0;  // what counts against its limit
+    Size limit = 0;                  // 0 for none
+    Duration patience{};             // oom_wait; 0 asks nobody
+    bool spills = false;             // only then does a neighbour's live data count as free
+    bool may_ask = true;             // false for a monitor
+    const Ledger* ledger = nullptr;  // null until it has joined the board
+    std::uint64_t group = 0;         // until then
   };
 
   // The one for this process and GPU. A forked child starts afresh.
   static Readings& of(const std::string& uuid);
 
   // The GPU as the program is to see it. `read` may be called twice. Nothing if it gives nothing.
-  std::optional<Usage> take(const Reader& reader, const std::function<std::optional<Figures>()>& read);
+  std::optional<Usage> take(const Reader& reader, const ReadUsage& read);
 
  private:
   std::mutex mutex_;  // for all below. It is held while neighbours are asked, and comes before the ledger's

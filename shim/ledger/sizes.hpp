@@ -1,8 +1,7 @@
 // What an allocation will take, from its description. The driver's padding shows later, as untracked memory.
 #pragma once
 
-#include "shim/driver/declarations.hpp"
-#include "shim/ledger/policy.hpp"
+#include "shim/ledger/units.hpp"
 
 namespace cugate::ledger {
 

@@ -11,19 +11,23 @@
 
 namespace cugate {
 
+using namespace std::chrono_literals;
 using base::Duration;
 using base::Time;
 using Size = std::uint64_t;  // bytes
 
-inline constexpr Size page = 2 << 20;  // in which the driver takes GPU memory
+inline constexpr Size page = 2 << 20;   // in which the driver takes GPU memory
+inline constexpr Size alignment = 512;  // of a small block, and of a row
 
 // No GPU is this large. Sizes from the board and from the program are cut to it, so that no sum overflows.
 inline constexpr Size largest_size = Size{1} << 52;
 
 // A process with no work for this long is idle: the threshold may take its memory, and its neighbours may count on it.
-inline constexpr Duration idle_after = std::chrono::seconds(1);
+inline constexpr Duration idle_after = 1s;
 
 constexpr Size excess(Size amount, Size over) { return amount > over ? amount - over : 0; }
+
+constexpr Size round_up(Size size, Size unit) { return (size + unit - 1) / unit * unit; }
 
 struct Usage {
   Size used = 0, capacity = 0;
@@ -34,7 +38,5 @@ struct Usage {
 using Attempt = std::function<CUresult()>;
 
 using SharedSettings = std::shared_ptr<const config::Settings>;
-// Gives the settings as they are now. Any thread may call it.
-using CurrentSettings = std::function<SharedSettings()>;
 
 }  // namespace cugate

@@ -1,17 +1,20 @@
 #include "shim/ledger/usage_probe.hpp"
 
-#include <unistd.h>
-
 #include "shim/driver/guards.hpp"
-#include "shim/ledger/local_memory.hpp"
 
 namespace cugate::ledger {
 
 using driver::cuda;
 
+Size context_limit(CUlimit which) {
+  const driver::RelaxedCapture relaxed;
+  std::size_t value = 0;
+  return cuda().cuCtxGetLimit(&value, which) == CUDA_SUCCESS ? value : 0;
+}
+
 std::optional<Usage> UsageProbe::poll() const {
   const contexts::Contexts::Pin pin = contexts_.try_pin();
-  CUcontext context = pin ? contexts_.first_on(device_.ordinal) : nullptr;
+  CUcontext context = pin ? contexts_.first_on(gpu_.device.ordinal) : nullptr;
   if (context == nullptr) return std::nullopt;
   const driver::RelaxedCapture relaxed;
   const driver::CurrentContext current(context);
@@ -19,20 +22,20 @@ std::optional<Usage> UsageProbe::poll() const {
   own_at_poll_ = ledger_.used();
   if (!current || cuda().cuMemGetInfo_v2(&free, &total) != CUDA_SUCCESS) return std::nullopt;
   const Usage usage{excess(total, free), total};
-  member_.own_slot().header().memory.used = usage.used;
+  gpu_.slot().header().memory.used = usage.used;
   return usage;
 }
 
 Usage UsageProbe::usage() {
   if (const std::optional<Usage> polled = poll()) return *polled;
-  board::GpuMemory& shared = member_.own_slot().header().memory;
+  board::GpuMemory& shared = gpu_.slot().header().memory;
   const std::optional<driver::NvmlGpu> gpu = nvml();
   if (const auto memory = gpu ? gpu->memory() : std::nullopt) {
     shared.used = memory->used;
-  } else if (snapshot_peers(member_.own_slot()).others.empty()) {
+  } else if (gpu_.peers().others.empty()) {
     shared.used = ledger_.used();  // the last figure is that of processes which have gone
   }
-  return {shared.used.load(), device_.capacity};
+  return {shared.used.load(), gpu_.device.capacity};
 }
 
 void UsageProbe::refresh_pools() const {
@@ -40,21 +43,35 @@ void UsageProbe::refresh_pools() const {
   if (const contexts::Contexts::Pin pin = contexts_.try_pin()) pools_.refresh();
 }
 
+Size UsageProbe::local_memory(Size stack) const {
+  constexpr Size first_stack = 1024;
+  if (stack <= first_stack) return 0;
+  const Size threads = static_cast<Size>(gpu_.attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)) *
+                       gpu_.attribute(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR);
+  return threads * std::min(stack - first_stack, largest_size / std::max<Size>(threads, 1));
+}
+
+Size UsageProbe::local_memory_now() const {
+  Size sum = 0;
+  for (const contexts::Context& context : contexts_.on_device(gpu_.device.ordinal)) {
+    if (const driver::CurrentContext current(context.handle); current)
+      sum += local_memory(context_limit(CU_LIMIT_STACK_SIZE));
+  }
+  return sum;
+}
+
 void UsageProbe::refresh_local() const {
-  if (const contexts::Contexts::Pin pin = contexts_.try_pin())
-    ledger_.set_local(local_memory(device_.ordinal, contexts_));
+  if (const contexts::Contexts::Pin pin = contexts_.try_pin()) ledger_.set_local(local_memory_now());
 }
 
 Size UsageProbe::unmanaged() const {
-  const board::OwnSlot& own_slot = member_.own_slot();
-  if (!has_context() && snapshot_peers(own_slot).others.empty()) return 0;
-  return unmanaged_memory(own_slot.board(), own_slot.header().memory.used);
+  if (!has_context() && gpu_.peers().others.empty()) return 0;
+  return unmanaged_memory(gpu_.slot().board(), gpu_.slot().header().memory.used);
 }
 
 void UsageProbe::estimate_context(Size unmanaged_before) {
   const Size after = poll() ? unmanaged() : 0;
-  ledger_.contexts_changed(
-      guess_context(unmanaged_before, after, usual_context(snapshot_peers(member_.own_slot()).others)));
+  ledger_.contexts_changed(guess_context(unmanaged_before, after, usual_context(gpu_.peers().others)));
 }
 
 NvmlSnapshot UsageProbe::nvml_snapshot() {
@@ -74,9 +91,8 @@ bool UsageProbe::measure() {
   const NvmlSnapshot now{gpu->users()};
   pools_.refresh();
   std::optional<Size> figure = figure_of(now, outer_pid_.load() != 0 ? outer_pid_.load() : getpid());
-  if (!figure && !figure_of(now, getpid()) && before.resident != 0 && !shares_a_server()) {
+  if (!figure && !figure_of(now, getpid()) && before.resident != 0 && !shares_a_server())
     figure = only_plausible_figure(now, before.resident);
-  }
   // A smaller figure is not this process's, and asking again would not change that.
   return !figure || *figure < before.resident || ledger_.reconcile(before, *figure);
 }
@@ -93,27 +109,20 @@ void UsageProbe::context_created(const NvmlSnapshot& before) {
 
 void UsageProbe::context_destroyed() {
   if (!has_context()) return ledger_.contexts_gone();
-  ledger_.set_local(local_memory(device_.ordinal, contexts_));
+  ledger_.set_local(local_memory_now());
   ledger_.contexts_changed(0);
 }
 
 void UsageProbe::load_nvml() {
   if (nvml_sought_.load()) return;
   for (const driver::NvmlGpu& gpu : driver::NvmlGpu::all()) {
-    if (gpu.uuid() == device_.uuid) nvml_ = gpu.handle();
+    if (gpu.uuid() == gpu_.device.uuid) nvml_ = gpu.handle();
   }
   nvml_sought_ = true;
 }
 
 std::optional<driver::NvmlGpu> UsageProbe::nvml() const {
   return nvml_.load() != nullptr ? std::optional(driver::NvmlGpu(nvml_.load())) : std::nullopt;
-}
-
-// Under MPS the list may hold the server in place of its clients.
-bool UsageProbe::shares_a_server() const {
-  int enabled = 0;
-  cuda().cuDeviceGetAttribute(&enabled, CU_DEVICE_ATTRIBUTE_MPS_ENABLED, device_.ordinal);
-  return enabled != 0;
 }
 
 }  // namespace cugate::ledger

@@ -6,29 +6,36 @@
 #pragma once
 
 #include "shim/contexts/contexts.hpp"
-#include "shim/driver/cuda.hpp"
 #include "shim/ledger/nvml_snapshot.hpp"
+#include "shim/ledger/own_gpu.hpp"
 #include "shim/ledger/pools.hpp"
 
 namespace cugate::ledger {
 
+// Of the current context. 0 if the driver does not say.
+Size context_limit(CUlimit which);
+
 class UsageProbe {
  public:
-  UsageProbe(const driver::Device& device, const board::Member& member, contexts::Contexts& contexts, Ledger& ledger,
-             Pools& pools)
-      : device_(device), member_(member), contexts_(contexts), ledger_(ledger), pools_(pools) {}
+  UsageProbe(OwnGpu& gpu, contexts::Contexts& contexts, Ledger& ledger, Pools& pools)
+      : gpu_(gpu), contexts_(contexts), ledger_(ledger), pools_(pools) {}
 
-  bool has_context() const { return contexts_.first_on(device_.ordinal) != nullptr; }
+  bool has_context() const { return contexts_.first_on(gpu_.device.ordinal) != nullptr; }
 
   // Also writes it to the board. Nothing while the process has no context there, or is destroying one.
   std::optional<Usage> poll() const;
   // The same from NVML, or from the board's last figure, where poll() has none.
   Usage usage();
   // The board's last figure, with what this process has taken or freed since it last polled. It asks nobody.
-  Size estimate() const { return excess(member_.own_slot().header().memory.used + ledger_.used(), own_at_poll_); }
+  Size estimate() const { return excess(gpu_.slot().header().memory.used + ledger_.used(), own_at_poll_); }
   // Brings the ledger's pools up to date.
   void refresh_pools() const;
-  // The same for its local memory.
+
+  // Local memory is what the driver sets aside for stacks. Every thread that the GPU can hold gets one, so 32 KiB each
+  // come to 8 GiB on an H100. They grow when the program sets CU_LIMIT_STACK_SIZE, or launches a kernel that needs
+  // more. This is what stacks of that size take beyond those of a new context, which count as part of it.
+  Size local_memory(Size stack) const;
+  // Brings the ledger's local memory up to date.
   void refresh_local() const;
 
   // The unmanaged bytes, by the board's last figure. 0 if nobody keeps that fresh.
@@ -47,10 +54,11 @@ class UsageProbe {
 
  private:
   std::optional<driver::NvmlGpu> nvml() const;
-  bool shares_a_server() const;
+  Size local_memory_now() const;  // under a pin
+  // Under MPS the list may hold the server in place of its clients.
+  bool shares_a_server() const { return gpu_.attribute(CU_DEVICE_ATTRIBUTE_MPS_ENABLED) != 0; }
 
-  const driver::Device& device_;
-  const board::Member& member_;
+  OwnGpu& gpu_;
   contexts::Contexts& contexts_;
   Ledger& ledger_;
   Pools& pools_;

@@ -1,14 +1,11 @@
 #include "shim/log/directory.hpp"
 
-#include <sys/stat.h>
+#include <fmt/format.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <cerrno>
-#include <cstdio>
-#include <vector>
 
 #include "shim/base/file.hpp"
 
@@ -33,9 +30,8 @@ std::string host_name() {
   utsname system{};
   uname(&system);
   std::string host = system.nodename;
-  for (char& c : host) {
-    if (!is_digit(c) && (c < 'a' || c > 'z') && (c < 'A' || c > 'Z')) c = '-';
-  }
+  const auto is_odd = [](char c) { return !is_digit(c) && (c < 'a' || c > 'z') && (c < 'A' || c > 'Z'); };
+  std::replace_if(host.begin(), host.end(), is_odd, '-');
   return host;
 }
 
@@ -47,16 +43,12 @@ std::string new_file_stem(int pid) {
   const auto midnight = std::chrono::floor<std::chrono::days>(now);
   const std::chrono::year_month_day date(midnight);
   const std::chrono::hh_mm_ss time(now - midnight);
-  std::array<char, 160> start{};
-  std::snprintf(start.data(), start.size(), "cugate-%04d%02u%02uT%02ld%02ld%02ld.%06ldZ-",
-                static_cast<int>(date.year()), static_cast<unsigned>(date.month()), static_cast<unsigned>(date.day()),
-                time.hours().count(), time.minutes().count(), time.seconds().count(), time.subseconds().count());
-  return start.data() + host_name() + '-' + std::to_string(pid);
+  return fmt::format("cugate-{:04}{:02}{:02}T{:02}{:02}{:02}.{:06}Z-{}-{}", static_cast<int>(date.year()),
+                     static_cast<unsigned>(date.month()), static_cast<unsigned>(date.day()), time.hours().count(),
+                     time.minutes().count(), time.seconds().count(), time.subseconds().count(), host_name(), pid);
 }
 
-std::string file_name(const std::string& stem, unsigned part) {
-  return (stem + '.' + std::to_string(part)).append(name_end);
-}
+std::string file_name(const std::string& stem, unsigned part) { return fmt::format("{}.{}{}", stem, part, name_end); }
 
 int make_directory(const std::filesystem::path& dir) {
   const auto attempt = [&] { return mkdir(dir.c_str(), 0700) == 0 || errno == EEXIST ? 0 : errno; };

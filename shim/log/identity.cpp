@@ -1,7 +1,5 @@
-#include <unistd.h>
 
 #include <cstdlib>
-#include <vector>
 
 #include "shim/base/account.hpp"
 #include "shim/base/file.hpp"
@@ -19,15 +17,10 @@ std::string program_name() {
 }
 
 std::vector<std::string> own_arguments() {
-  std::vector<std::string> words(1);
-  for (const char c : base::read_text("/proc/self/cmdline")) {
-    if (c == 0) {
-      words.emplace_back();
-    } else {
-      words.back() += c;
-    }
-  }
-  words.erase(words.begin());
+  const std::string line = base::read_text("/proc/self/cmdline");
+  std::vector<std::string> words;
+  for (std::size_t end = line.find('\0'); end != line.npos; end = line.find('\0', end + 1))
+    words.emplace_back(line.c_str() + end + 1);
   return words;
 }
 

@@ -3,10 +3,16 @@
 // In a forked child, the parent's Log does nothing.
 #pragma once
 
+#include <unistd.h>
+
 #include <filesystem>
 #include <memory>
 
 #include "shim/log/record.hpp"
+
+namespace spdlog {
+class logger;
+}
 
 namespace cugate::log {
 
@@ -44,18 +50,25 @@ class Log {
 
   // Makes no system call when nothing is queued, and leaves no descriptor open.
   void flush();
-  // The two halves of flush(), for a caller that must not wait for the disk. The first may run as a FileJob, which has
+  // The two halves of flush(), for a caller that must not wait for the disk. The first may run as a file job, which has
   // no stderr. The second says there, once, why records could not be written.
   void write_queue();
   void report_failure();
   // Whether flush() has anything to do. Takes no lock.
   bool pending() const;
   void configure(Options options);
-  const Identity& identity() const;
+  const Identity& identity() const { return identity_; }
 
  private:
-  struct State;
-  std::unique_ptr<State> state_;
+  struct Sink;
+
+  // A forked child has a copy of the queue, and perhaps of a held lock.
+  bool is_inherited() const { return getpid() != owner_; }
+
+  const pid_t owner_ = getpid();
+  const Identity identity_;
+  const std::shared_ptr<Sink> sink_;
+  const std::unique_ptr<spdlog::logger> logger_;
 };
 
 }  // namespace cugate::log

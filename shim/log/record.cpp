@@ -1,9 +1,8 @@
 #include "shim/log/record.hpp"
 
+#include <fmt/format.h>
 #include <rapidjson/memorystream.h>
 
-#include <array>
-#include <charconv>
 #include <cmath>
 
 #include "shim/log/json.hpp"
@@ -46,9 +45,7 @@ Fields& Fields::text(std::string_view key, std::string_view value) {
 Fields& Fields::flag(std::string_view key, bool value) { return raw(key, value ? "true" : "false"); }
 
 Fields& Fields::real(std::string_view key, double value) {
-  if (!std::isfinite(value)) return raw(key, "null");
-  std::array<char, 32> digits{};
-  return raw(key, {digits.data(), std::to_chars(digits.data(), digits.data() + digits.size(), value).ptr});
+  return raw(key, std::isfinite(value) ? fmt::format("{}", value) : "null");
 }
 
 Fields& Fields::object(std::string_view key, const Fields& value) { return raw(key, '{' + value.members_ + '}'); }

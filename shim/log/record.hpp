@@ -4,7 +4,6 @@
 
 #include <chrono>
 #include <concepts>
-#include <cstdint>
 #include <span>
 #include <string>
 #include <string_view>

@@ -1,17 +1,10 @@
 #include "shim/log/rotating_file.hpp"
 
-#include <fcntl.h>
-#include <unistd.h>
-
-#include <algorithm>
-#include <cerrno>
 #include <system_error>
-#include <utility>
 
 #include "shim/base/file.hpp"
 #include "shim/base/file_thread.hpp"
 #include "shim/base/guards.hpp"
-#include "shim/log/directory.hpp"
 
 namespace cugate::log {
 namespace {
@@ -27,23 +20,21 @@ std::string describe_failure(const std::filesystem::path& dir, int error) {
 
 }  // namespace
 
-RotatingFile::RotatingFile(int pid) : stem_(new_file_stem(pid)) {}
-
 std::string_view RotatingFile::append(std::string_view lines, std::string_view heading, const Options& options,
                                       std::string& complaint) {
   const base::ErrnoKept errno_kept;
   int error = 0;
-  try {
-    base::on_file_thread([&] { error = append_all(lines, heading, options); });
-  } catch (const std::system_error& failure) {
-    error = failure.code().value();
-  }
+  if (const int refusal = base::try_on_file_thread([&] { error = append_all(lines, heading, options); }))
+    error = refusal;
   if (error != 0 && !std::exchange(complained_, true)) complaint = describe_failure(options.dir, error);
   return lines;
 }
 
 int RotatingFile::append_all(std::string_view& lines, std::string_view heading, const Options& options) {
-  expire(options);  // first, since it may make room
+  // Old files go first, since that may make room.
+  const auto now = std::chrono::steady_clock::now();
+  if (options.keep.count() > 0 && now >= next_expiry_ && !remove_expired(options.dir, options.keep, stem_))
+    next_expiry_ = now + std::chrono::hours(1);
   int error = 0;
   while (!lines.empty() && error == 0) {
     error = append_some(lines, heading, options);
@@ -92,12 +83,6 @@ int RotatingFile::write_to_part(std::string_view bytes) {
   if (error != 0 && !file.truncate(before)) dir_.clear();
   if (error == 0) size_ = static_cast<std::uint64_t>(before) + bytes.size();
   return error;
-}
-
-void RotatingFile::expire(const Options& options) {
-  const auto now = std::chrono::steady_clock::now();
-  if (options.keep.count() <= 0 || now < next_expiry_) return;
-  if (!remove_expired(options.dir, options.keep, stem_)) next_expiry_ = now + std::chrono::hours(1);
 }
 
 }  // namespace cugate::log

@@ -4,13 +4,14 @@
 
 #include <deque>
 
+#include "shim/log/directory.hpp"
 #include "shim/log/log.hpp"
 
 namespace cugate::log {
 
 class RotatingFile {
  public:
-  explicit RotatingFile(int pid);
+  explicit RotatingFile(int pid) : stem_(new_file_stem(pid)) {}
 
   // Takes whole lines, and returns those that could not be written; the first failure sets `complaint`.
   // `heading` starts each part that does not start with the first lines ever given.
@@ -23,8 +24,6 @@ class RotatingFile {
   int append_some(std::string_view& lines, std::string_view heading, const Options& options);
   int start_part(const Options& options);
   int write_to_part(std::string_view bytes);
-
-  void expire(const Options& options);
 
   std::string stem_;
   std::deque<std::filesystem::path> parts_;  // oldest first

@@ -1,7 +1,6 @@
 #include "shim/process/board_rules.hpp"
 
 #include <algorithm>
-#include <string_view>
 #include <tuple>
 #include <utility>
 
@@ -58,16 +57,14 @@ static_assert(keys.size() == board::RuleOffer::key_count);
 // A member renews its offer four times a second.
 constexpr std::chrono::seconds offer_lifetime(2);
 
-std::uint8_t rank_of(const Settings& settings, const char* name) {
-  using Kind = config::Origin::Kind;
-  const Kind kind = settings.origins.at(name).kind;
-  return kind == Kind::system_file ? 2 : kind == Kind::built_in ? 0 : 1;
-}
-
 // The two keys of [memory] have one rank, and so come from one member: a target must lie under its threshold.
-std::uint8_t rank_of(const Settings& settings, const Key& key) {
-  if (!std::string_view(key.name).starts_with("memory.")) return rank_of(settings, key.name);
-  return rank_of(settings, "memory.threshold") | rank_of(settings, "memory.target");
+std::uint8_t rank_of(const Settings& settings, std::string_view key) {
+  const auto rank = [&](std::string_view name) {
+    using Kind = config::Origin::Kind;
+    const Kind kind = settings.origins.at(std::string(name)).kind;
+    return kind == Kind::system_file ? 2 : kind == Kind::built_in ? 0 : 1;
+  };
+  return key.starts_with("memory.") ? rank("memory.threshold") | rank("memory.target") : rank(key);
 }
 
 // This process counts even before its slot shows on the board.
@@ -89,7 +86,7 @@ void offer_rules(const board::OwnSlot& slot, const Settings& settings, Bytes cap
   board::RuleOffer& offer = slot.mine().rule_offer;
   for (std::size_t i = 0; i < keys.size(); ++i) {
     offer.values[i] = keys[i].of(settings, capacity);
-    offer.ranks[i] = rank_of(settings, keys[i]);
+    offer.ranks[i] = rank_of(settings, keys[i].name);
   }
 }
 

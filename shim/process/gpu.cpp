@@ -1,20 +1,14 @@
 #include "shim/process/gpu.hpp"
 
-#include <utility>
-
-#include "shim/base/message.hpp"
-
 namespace cugate::process {
 
-Gpu::Gpu(CUdevice ordinal, const Common& common, SharedSettings settings)
-    : common_(common),
+Gpu::Gpu(CUdevice ordinal, SharedParts& shared, SharedSettings settings)
+    : shared_(shared),
       device_(driver::describe_device(ordinal)),
       settings_(std::move(settings)),
-      member_(board::board_path(common.board_dir, device_.uuid),
+      member_(board::board_path(shared.board_dir, device_.uuid),
               [this](board::OwnSlot& slot, bool first) { prepare(slot, first); }),
-      gate_(device_, member_, common.contexts, common.channel_groups, common.log),
-      memory_(device_, member_, gate_, common.memory, [this] { return this->settings(); }),
-      sampler_(device_.uuid, member_, gate_, common.log) {}
+      gate_(device_, member_, shared.contexts, shared.channel_groups, shared.log) {}
 
 SharedSettings Gpu::settings() const {
   const std::lock_guard lock(mutex_);
@@ -23,10 +17,9 @@ SharedSettings Gpu::settings() const {
 
 void Gpu::prepare(board::OwnSlot& slot, bool first) {
   const SharedSettings current = settings();
-  board::Header& header = slot.header();
   if (first) {
-    header.gpu_name.store(device_.name);
-    header.memory.capacity = device_.capacity;
+    slot.header().gpu_name.store(device_.name);
+    slot.header().memory.capacity = device_.capacity;
   }
   offer_rules(slot, *current, {device_.capacity});
   settle_rules(slot);
@@ -35,25 +28,24 @@ void Gpu::prepare(board::OwnSlot& slot, bool first) {
 }
 
 void Gpu::describe_process(board::Tenancy& tenancy, const config::Settings& settings) const {
-  const log::Identity& identity = common_.log.identity();
+  const log::Identity& identity = shared_.log.identity();
   tenancy.identity.name.store(identity.name());
   tenancy.identity.user.store(identity.user);
   tenancy.identity.label.store(identity.label);
   tenancy.identity.profile.store(settings.profile);
   tenancy.identity.group.store(settings.process.group);
-  gate::write_demand(tenancy.demand, settings.process, common_.process_key);
+  gate::write_demand(tenancy.demand, settings.process, shared_.process_key);
 }
 
 void Gpu::start() {
   try {
     settle_rules(own_slot());  // again: of two that join together, at least one sees the other by now
-    rule_conflicts_.log_new(own_slot(), {}, common_.log);
+    rule_conflicts_.log_new(own_slot(), {}, shared_.log);
     gate_.configure(settings()->process);
     gate_.start();
 
     memory_.start();
     log_joining();
-    mention_other_layout();
   } catch (const std::exception&) {
     gate_.leave();
     throw;
@@ -62,8 +54,7 @@ void Gpu::start() {
 
 void Gpu::log_joining() const {
   const board::Rules& rules = own_slot().header().rules;
-  common_.log.write("join", log::Fields()
-                                .text("gpu", device_.uuid)
+  shared_.log.write("join", own_.record()
                                 .text("gpu_name", device_.name)
                                 .number("device", device_.ordinal)
                                 .number("slot", own_slot().index())
@@ -76,15 +67,11 @@ void Gpu::log_joining() const {
                                 .time("max_wait_us", rules.max_wait.load())
                                 .number("threshold", rules.threshold.load())
                                 .number("target", rules.target.load()));
-}
-
-void Gpu::mention_other_layout() const {
   const auto other = board::other_layout_in_use(own_slot().board().path());
   if (!other) return;
   const std::string message = "programs under another version of cugate use " + other->string() +
                               "; they and this one do not take turns, or share memory, until they are restarted";
-  common_.log.warn(message);
-  if (!common_.told_of_other_layout.exchange(true)) base::tell_user(message);
+  shared_.told_of_other_layout.exchange(true) ? shared_.log.warn(message) : shared_.log.tell_user(message);
 }
 
 void Gpu::configure(const SharedSettings& settings) {
@@ -98,10 +85,11 @@ void Gpu::configure(const SharedSettings& settings) {
   memory_.allocator().configure(settings->process);
 }
 
-void Gpu::follow_rules() {
+void Gpu::keep_house() {
   offer_rules(own_slot(), *settings(), {device_.capacity});  // the slot may be a new one
   if (settle_rules(own_slot())) configure(settings());
-  rule_conflicts_.log_new(own_slot(), std::chrono::seconds(1), common_.log);
+  rule_conflicts_.log_new(own_slot(), 1s, shared_.log);
+  sampler_.sample(false);
 }
 
 void Gpu::finish() {

@@ -3,13 +3,9 @@
 #include <dlfcn.h>
 
 #include <cstdlib>
-#include <tuple>
 
 #include "config/text.hpp"
-#include "shim/base/file_thread.hpp"
 #include "shim/base/fork_handler.hpp"
-#include "shim/base/message.hpp"
-#include "shim/base/wait.hpp"
 #include "shim/process/process.hpp"
 
 namespace cugate::process {
@@ -46,7 +42,7 @@ void at_exit() {
 
 // The child has none of the threads, and no mapping of any board. What it inherited is abandoned, never touched.
 void in_forked_child() {
-  detail::running = nullptr;
+  the_process = nullptr;
   stage = Stage::fresh;
   verdict = CUDA_SUCCESS;
   gate::forget_recent_trackers();
@@ -61,7 +57,7 @@ CUresult create_process() noexcept {
     // The one leak: threads and late destructors use the process until the kernel ends it.
     auto* process = new Process();
     process->start();
-    detail::running = process;
+    the_process = process;
     return CUDA_SUCCESS;
   } catch (const std::exception& error) {
     return report_failure(error.what());
@@ -84,19 +80,20 @@ CUresult start() noexcept {
   }
   // Bounded, since this thread may hold the loader's lock, and the starting one need it.
   // After a timeout this one call goes on unmanaged.
-  if (!starting_here) std::ignore = base::wait_for(std::chrono::seconds(3), [] { return stage.load() == Stage::done; });
+  if (!starting_here) std::ignore = base::wait_for(3s, [] { return stage.load() == Stage::done; });
   return verdict.load();
+}
+
+void tell_user(std::string_view line) {
+  Process* process = running();
+  process != nullptr ? process->log.tell_user(line) : base::tell_user(line);
 }
 
 CUresult report_failure(std::string_view what) noexcept {
   try {
     const bool strict = is_strict();
-    if (!reported.exchange(true)) {
-      const std::string line =
-          std::string(what) + (strict ? " (CUGATE_STRICT is set, so the CUDA call fails)" : " (running unmanaged)");
-      base::tell_user(line);
-      if (Process* process = running()) process->log().warn(line);
-    }
+    const char* outcome = strict ? " (CUGATE_STRICT is set, so the CUDA call fails)" : " (running unmanaged)";
+    if (!reported.exchange(true)) tell_user(std::string(what) + outcome);
     return strict ? CUDA_ERROR_OPERATING_SYSTEM : CUDA_SUCCESS;
   } catch (const std::bad_alloc&) {
     return CUDA_SUCCESS;

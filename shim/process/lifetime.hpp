@@ -11,12 +11,10 @@ namespace cugate::process {
 
 class Process;
 
-namespace detail {
-inline std::atomic<Process*> running{nullptr};
-}
+inline std::atomic<Process*> the_process{nullptr};  // lifetime.cpp alone writes it
 
 // Null while the program runs unmanaged.
-inline Process* running() { return detail::running.load(); }
+inline Process* running() { return the_process.load(); }
 
 // By CUGATE_DISABLE, or under Nsight Compute, which is said once on stderr.
 bool is_disabled();
@@ -26,6 +24,9 @@ bool is_strict();
 
 // Starts cugate, the first time. Returns what the program's call should: an error only under CUGATE_STRICT.
 CUresult start() noexcept;
+
+// One line on stderr, and in the log if there is one.
+void tell_user(std::string_view line);
 
 // cugate itself has failed. Says so on stderr, once, and returns what the program's call should.
 CUresult report_failure(std::string_view what) noexcept;

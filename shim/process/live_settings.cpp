@@ -2,9 +2,7 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <cmath>
-#include <utility>
 
 #include "config/text.hpp"
 #include "shim/base/file_thread.hpp"
@@ -36,25 +34,17 @@ std::string without_arguments(const std::vector<std::string>& command) {
 
 }  // namespace
 
-std::pair<config::Sources, config::Settings> load_settings() {
+config::Settings load_settings(const config::Sources& sources) {
   // Long enough for an automounter. The program may need nothing from that disk, so it must not wait for ever.
   constexpr std::chrono::seconds patience(10);
-  using Loaded = std::pair<config::Sources, config::Settings>;
-  const auto loaded = std::make_shared<Loaded>(config::Sources::of_this_process(), config::Settings());
-  const config::Sources& sources = loaded->first;
-  if (!base::FileJob([loaded] { loaded->second = config::load(loaded->first); }).ends_within(patience)) {
+  const auto loaded = std::make_shared<config::Settings>();
+  if (!base::start_file_job([loaded, sources] { *loaded = config::load(sources); }).ends_within(patience)) {
     throw config::Error(fmt::format(
         "the disk under {} or {} has not answered for {} s; set CUGATE_CONFIG to a file on a disk that works",
         config::printable(config::user_file(sources).string()), sources.system_file.string(), patience.count()));
   }
   return std::move(*loaded);
 }
-
-// The files are not known until they are loaded, so the first look for an edit always reads them again.
-LiveSettings::LiveSettings(std::pair<config::Sources, config::Settings> first)
-    : sources_(std::move(first.first)),
-      loaded_(std::move(first.second)),
-      current_(std::make_shared<config::Settings>(loaded_)) {}
 
 std::optional<config::Settings> LiveSettings::read_edit(log::Log& log) {
   // A file must look the same twice running, or an editor's half-written one would be taken up.
@@ -134,9 +124,8 @@ void write_overrides(Overrides& overrides, const config::Settings& settings) {
   if (is_set("weight")) overrides.weight = std::lround(process.weight * 1000);
   if (is_set("min_share")) overrides.min_share = std::lround(process.min_share.value_or(0) * 1000);
   if (is_set("max_share")) overrides.max_share = std::lround(process.max_share * 1000);
-  if (is_set("memory_limit")) {
+  if (is_set("memory_limit"))
     overrides.memory_limit = static_cast<std::int64_t>(process.memory_limit.value_or(config::Amount{}).bytes.count);
-  }
 }
 
 log::Fields settings_fields(const std::vector<config::Entry>& entries, const config::Settings& settings) {

@@ -1,29 +1,25 @@
 // The settings in force as they change: the files and the environment, with `cugate set` on top.
-// read_edit() may wait for a disk, so it runs as a FileJob, without a lock, and never at the same time as take_edit().
+// read_edit() may wait for a disk, so it runs as a file job, without a lock, and never at the same time as take_edit().
 // All else is called under the Process's lock.
 #pragma once
 
-#include <memory>
 #include <optional>
 #include <utility>
 
 #include "config/files.hpp"
 #include "config/load.hpp"
 #include "shim/board/layout.hpp"
+#include "shim/ledger/units.hpp"
 #include "shim/log/log.hpp"
 
 namespace cugate::process {
 
-using SharedSettings = std::shared_ptr<const config::Settings>;
-
 // Reads this process's config for the first time. Throws config::Error, also if the disk does not answer in time.
-std::pair<config::Sources, config::Settings> load_settings();
+config::Settings load_settings(const config::Sources& sources);
 
+// Making one throws as load_settings() does.
 class LiveSettings {
  public:
-  // Throws config::Error.
-  LiveSettings() : LiveSettings(load_settings()) {}
-
   const SharedSettings& get() const { return current_; }
 
   // The files' new settings, if they were edited. A bad edit is logged, and gives nothing.
@@ -33,16 +29,16 @@ class LiveSettings {
   void take_overrides(const board::Overrides& overrides, log::Log& log);
 
  private:
-  explicit LiveSettings(std::pair<config::Sources, config::Settings> first);
   void combine(log::Log& log, std::string_view message);
 
-  const config::Sources sources_;
-  config::Settings loaded_;
+  config::Sources sources_ = config::Sources::of_this_process();
+  // The files are not known until they are loaded, so the first look for an edit always reads them again.
+  config::Settings loaded_ = load_settings(sources_);
   config::Fingerprint loaded_files_, seen_files_;
   std::int64_t priority_ = board::Overrides::unset, weight_ = board::Overrides::unset,
                min_share_ = board::Overrides::unset, max_share_ = board::Overrides::unset,
                memory_limit_ = board::Overrides::unset;
-  SharedSettings current_;
+  SharedSettings current_ = std::make_shared<config::Settings>(loaded_);
 };
 
 // Puts what `cugate set` has changed into a new slot.

@@ -15,7 +15,7 @@ const config::Settings* settings_before_start() {
   static constinit std::atomic<bool> failed{false};
   if (is_disabled() || failed.load()) return nullptr;
   try {
-    if (known.load() == nullptr) known = new config::Settings(load_settings().second);
+    if (known.load() == nullptr) known = new config::Settings(load_settings(config::Sources::of_this_process()));
   } catch (const config::Error&) {
     failed = true;
     throw;
@@ -47,13 +47,9 @@ std::optional<Usage> from_outside(const std::string& uuid, Size capacity, const 
                                         .limit = limit,
                                         .patience = std::chrono::ceil<base::Duration>(settings.oom_wait),
                                         .spills = settings.spills(),
-                                        .may_ask = !is_monitor()};
-  return ledger::Readings::of(uuid).take(reader, [&]() -> std::optional<ledger::Readings::Figures> {
-    const std::optional<Usage> real = read();
-    if (!real) return std::nullopt;
-    const Size group = ledger::read_group(*board, settings.group.empty() ? 0 : board::hash(settings.group)).used;
-    return ledger::Readings::Figures{.gpu = *real, .group_used = group};
-  });
+                                        .may_ask = !is_monitor(),
+                                        .group = settings.group.empty() ? 0 : board::hash(settings.group)};
+  return ledger::Readings::of(uuid).take(reader, read);
 }
 
 }  // namespace

@@ -1,19 +1,12 @@
 #include "shim/process/process.hpp"
 
 #include <sys/random.h>
-#include <unistd.h>
 
 #include <cstdlib>
 #include <system_error>
-#include <tuple>
-#include <utility>
 
-#include "shim/base/thread.hpp"
-#include "shim/base/wait.hpp"
-#include "shim/evict/registry.hpp"
 #include "shim/ledger/background_nvml.hpp"
 #include "shim/process/lifetime.hpp"
-#include "shim/spill/spill.hpp"
 
 namespace cugate::process {
 namespace {
@@ -27,9 +20,9 @@ log::Options log_options(const config::LogSettings& settings) {
 constexpr std::chrono::seconds exit_patience(2);
 
 // Empty if no thread can start; the next round tries again.
-std::optional<base::FileJob> try_start(std::function<void()> job) {
+std::optional<base::Job> try_start(std::function<void()> job) {
   try {
-    return base::FileJob(std::move(job));
+    return base::start_file_job(std::move(job));
   } catch (const std::system_error&) {
     return std::nullopt;
   }
@@ -44,20 +37,20 @@ std::uint64_t random_key() {
 
 }  // namespace
 
-Process::Process()
-    : log_(log::Identity::of_this_process(settings_.get()->label), log_options(settings_.get()->log)),
-      common_{log_, contexts_, channel_groups_, board::directory(), random_key(), memory_} {}
+Process::Process(LiveSettings settings)
+    : SharedParts(log::Identity::of_this_process(settings.get()->label), log_options(settings.get()->log),
+                  random_key()),
+      settings_(std::move(settings)) {}
 
 void Process::start() {
-  channel_groups_.watch();
-  priorities_.configure(settings_.get());
-  if (settings_.get()->process.spills())
-    memory_.spill = std::make_unique<spill::Spill>(contexts_, memory_.table, memory_.access);
-  if (memory_.spill) memory_.launch_hold.divert_always();
+  channel_groups.watch();
+  priorities.configure(settings_.get());
+  if (settings_.get()->process.spills()) spill = std::make_unique<spill::Spill>(contexts, table, access);
+  if (spill) launch_hold.divert_always();
   log_attach();
-  if (settings_.get()->process.trace) tracer_.start();
+  if (settings_.get()->process.trace) tracer.start();
   base::start_thread("cugate-keeper", [this] { keep_house(); });
-  evict::load_plugins(settings()->process.evict_plugins, log_);
+  evict::load_plugins(settings()->process.evict_plugins, log);
 }
 
 SharedSettings Process::settings() {
@@ -69,23 +62,23 @@ void Process::log_attach() {
   int driver_version = 0;
   driver::cuda().cuDriverGetVersion(&driver_version);
   const char* ucx = secure_getenv("CUGATE_RUN_UCX");
-  log_.write("attach", log::Fields()
-                           .text("program", log_.identity().program)
-                           .text("script", log_.identity().script)
-                           .text("version", CUGATE_VERSION)
-                           .number("driver", driver_version)
-                           .text("profile", settings_.get()->profile)
-                           .text("board_dir", common_.board_dir.native())
-                           .text("ucx", ucx != nullptr ? ucx : "")
-                           .object("settings", settings_fields(describe(*settings_.get()), *settings_.get())));
+  log.write("attach", log::Fields()
+                          .text("program", log.identity().program)
+                          .text("script", log.identity().script)
+                          .text("version", CUGATE_VERSION)
+                          .number("driver", driver_version)
+                          .text("profile", settings_.get()->profile)
+                          .text("board_dir", board_dir.native())
+                          .text("ucx", ucx != nullptr ? ucx : "")
+                          .object("settings", settings_fields(describe(*settings_.get()), *settings_.get())));
 }
 
 Gpu* Process::gpu(CUdevice device) {
-  if (device < 0 || static_cast<std::size_t>(device) >= devices_.size()) return nullptr;
+  if (!is_device(device)) return nullptr;
   Device& entry = devices_[device];
   if (Gpu* joined = entry.gpu.load()) return joined;
   if (!entry.failed.load()) join(entry, device);
-  if (entry.failed.load() && entry.strict) throw Unmanaged(entry.failure);
+  if (entry.failed.load() && !entry.refusal.empty()) throw std::runtime_error(entry.refusal);
   return entry.gpu.load();
 }
 
@@ -95,18 +88,18 @@ void Process::join(Device& entry, CUdevice device) {
   const std::lock_guard lock(mutex_);
   if (entry.gpu.load() != nullptr || entry.failed.load() || finished_) return;
   try {
-    entry.owned = std::make_unique<Gpu>(device, common_, settings_.get());
+    entry.owned = std::make_unique<Gpu>(device, *this, settings_.get());
     entry.owned->start();
     entry.gpu = entry.owned.get();
   } catch (const std::exception& error) {
-    entry.failure = error.what();
-    entry.strict = report_failure(entry.failure) != CUDA_SUCCESS;
+    if (report_failure(error.what()) != CUDA_SUCCESS) entry.refusal = error.what();
     entry.failed = true;
   }
 }
 
-Gpu* Process::joined(CUdevice device) const {
-  return device >= 0 && static_cast<std::size_t>(device) < devices_.size() ? devices_[device].gpu.load() : nullptr;
+allocate::Allocator* Process::allocator(CUdevice device, bool join) {
+  Gpu* found = join || !is_device(device) ? gpu(device) : devices_[device].gpu.load();
+  return found != nullptr ? &found->memory().allocator() : nullptr;
 }
 
 Gpu* Process::joined(std::string_view uuid) {
@@ -116,42 +109,36 @@ Gpu* Process::joined(std::string_view uuid) {
 }
 
 Gpu* Process::gpu_of(CUstream stream) {
-  const std::optional<contexts::Context> context = contexts_.of_stream(stream);
+  const std::optional<contexts::Context> context = contexts.of_stream(stream);
   return context ? gpu(context->device) : nullptr;
 }
 
 gate::StreamTracker* Process::find_tracker(CUstream stream) {
-  const std::optional<contexts::Context> context = contexts_.of_stream(stream);
+  const std::optional<contexts::Context> context = contexts.of_stream(stream);
   Gpu* owner = context ? gpu(context->device) : nullptr;
   return owner != nullptr ? owner->gate().trackers().take(stream, context->handle) : nullptr;
 }
 
-CUcontext Process::primary_context(CUdevice device) const {
-  return device >= 0 && static_cast<std::size_t>(device) < devices_.size() ? devices_[device].primary.load() : nullptr;
-}
-
 void Process::context_created(const contexts::Context& context) {
-  contexts_.add(context);
-  if (context.primary && static_cast<std::size_t>(context.device) < devices_.size()) {
-    devices_[context.device].primary = context.handle;
-  }
+  contexts.add(context);
+  if (context.primary && is_device(context.device)) devices_[context.device].primary = context.handle;
 }
 
 void Process::forget_context(CUcontext context) {
   each_gpu([&](Gpu& gpu) { gpu.gate().forget_context(context, context == primary_context(gpu.device().ordinal)); });
-  graphs_.forget_context(context);
-  live_graphs_.forget_context(context);
-  captures_.forget_context(context);
-  priorities_.forget_kernels();
-  memory_.table.forget_context(context);
-  if (memory_.spill) memory_.spill->forget_context(context);
-  contexts_.remove(context);
+  graphs.forget_context(context);
+  live_graphs.forget_context(context);
+  captures.forget_context(context);
+  priorities.forget_kernels();
+  table.forget_context(context);
+  if (spill) spill->forget_context(context);
+  contexts.remove(context);
   each_gpu([](Gpu& gpu) { gpu.memory().probe().context_destroyed(); });
 }
 
 void Process::forget_stream(CUstream stream) {
   each_gpu([&](Gpu& gpu) { gpu.gate().trackers().forget_stream(stream); });
-  captures_.forget_stream(stream);
+  captures.forget_stream(stream);
 }
 
 void Process::keep_house() {
@@ -166,25 +153,24 @@ void Process::keep_house() {
     const std::lock_guard lock(mutex_);
     if (finished_) continue;
     take_up_overrides();
-    each_gpu([](Gpu& gpu) { gpu.follow_rules(); });
-    each_gpu([](Gpu& gpu) { gpu.sampler().sample(false); });
-    if (round % 4 == 0) priorities_.log_sums();
+    each_gpu([](Gpu& gpu) { gpu.keep_house(); });
+    if (round % 4 == 0) priorities.log_sums();
   }
 }
 
 void Process::write_log() {
-  log_.report_failure();
-  if (log_.pending() && (!log_job_ || log_job_->ends_within({}))) log_job_ = try_start([this] { log_.write_queue(); });
+  log.report_failure();
+  if (log.pending() && (!log_job_ || log_job_->ends_within({}))) log_job_ = try_start([this] { log.write_queue(); });
 }
 
 void Process::follow_config() {
-  if (!config_job_) config_job_ = try_start([this] { edit_ = settings_.read_edit(log_); });
+  if (!config_job_) config_job_ = try_start([this] { edit_ = settings_.read_edit(log); });
   // A disk that works answers at once, and its edit is then taken up in this round.
-  if (!config_job_ || !config_job_->ends_within(std::chrono::milliseconds(10))) return;
+  if (!config_job_ || !config_job_->ends_within(10ms)) return;
   config_job_.reset();
   if (!edit_) return;
   const std::lock_guard lock(mutex_);
-  settings_.take_edit(std::move(*edit_), log_);
+  settings_.take_edit(std::move(*edit_), log);
   apply_settings();
 }
 
@@ -193,15 +179,15 @@ void Process::take_up_overrides() {
     board::Overrides& overrides = gpu.own_slot().mine().overrides;
     const std::uint32_t serial = overrides.serial.load();
     if (serial == overrides.applied.load()) return;
-    settings_.take_overrides(overrides, log_);
+    settings_.take_overrides(overrides, log);
     apply_settings();
     overrides.applied = serial;
   });
 }
 
 void Process::apply_settings() {
-  log_.configure(log_options(settings_.get()->log));
-  priorities_.configure(settings_.get());
+  log.configure(log_options(settings_.get()->log));
+  priorities.configure(settings_.get());
   each_gpu([&](Gpu& gpu) { gpu.configure(settings_.get()); });
 }
 
@@ -220,7 +206,7 @@ void Process::finish() noexcept {
   const bool summed_up = waits_for(Stage::summed_up, exit_patience);
   if (!summed_up) each_gpu([](Gpu& gpu) { gpu.gate().leave(); });
   ledger::end_background_nvml();
-  contexts_.close();
+  contexts.close();
   if (!summed_up) return;
   reach(Stage::last_log_wanted);
   waits_for(Stage::last_log_written, exit_patience);
@@ -233,13 +219,13 @@ void Process::wind_up() {
     finished_ = true;
     each_gpu([](Gpu& gpu) { gpu.finish(); });
   }
-  priorities_.log_sums();
+  priorities.log_sums();
   log_detach();
   reach(Stage::summed_up);
   waits_for(Stage::last_log_wanted, base::forever);
   // A flush waits for an earlier one, so this job covers that too.
-  if (const auto job = try_start([this] { log_.write_queue(); })) job->ends_within(exit_patience);
-  log_.report_failure();
+  if (const auto job = try_start([this] { log.write_queue(); })) job->ends_within(exit_patience);
+  log.report_failure();
   reach(Stage::last_log_written);
 }
 
@@ -254,15 +240,15 @@ void Process::log_detach() {
     times.gpu += own.gpu;
     times.paused += own.paused;
   });
-  log_.write("detach", log::Fields()
-                           .number("launches", counts.launches)
-                           .number("graph_launches", counts.graph_launches)
-                           .number("pause_points", counts.pause_points)
-                           .number("graph_pause_points", counts.graph_pause_points)
-                           .time("running_us", times.running)
-                           .time("busy_us", times.busy)
-                           .time("gpu_us", times.gpu)
-                           .time("paused_us", times.paused));
+  log.write("detach", log::Fields()
+                          .number("launches", counts.launches)
+                          .number("graph_launches", counts.graph_launches)
+                          .number("pause_points", counts.pause_points)
+                          .number("graph_pause_points", counts.graph_pause_points)
+                          .time("running_us", times.running)
+                          .time("busy_us", times.busy)
+                          .time("gpu_us", times.gpu)
+                          .time("paused_us", times.paused));
 }
 
 }  // namespace cugate::process

@@ -2,13 +2,11 @@
 // is never destroyed.
 //
 // Its one thread, the keeper, does the periodic work and the work of exit. The keeper never touches a disk: it starts
-// a FileJob to write the log or to read the config, so a disk that hangs holds up only that job.
+// a file job to write the log or to read the config, so a disk that hangs holds up only that job.
 #pragma once
 
 #include "shim/allocate/allocators.hpp"
 #include "shim/base/file_thread.hpp"
-#include "shim/base/futex.hpp"
-#include "shim/contexts/captures.hpp"
 #include "shim/gate/launch.hpp"
 #include "shim/graphs/graphs.hpp"
 #include "shim/process/gpu.hpp"
@@ -17,56 +15,48 @@
 
 namespace cugate::process {
 
-// The GPU cannot be managed, and CUGATE_STRICT is set.
-struct Unmanaged : std::runtime_error {
-  using std::runtime_error::runtime_error;
-};
-
-class Process {
+class Process : public SharedParts {
  public:
-  // Reads the config. Throws.
-  Process();
+  // Throws config::Error.
+  explicit Process(LiveSettings settings = {});
   void start();
   // At exit. Late CUDA calls still work, without a permit. The exiting thread may hold any lock, and a disk may hang,
   // so the keeper does the work, and this waits a bounded time for it.
   void finish() noexcept;
 
-  log::Log& log() { return log_; }
-  contexts::Contexts& contexts() { return contexts_; }
-  contexts::Captures& captures() { return captures_; }
-  streams::Priorities& priorities() { return priorities_; }
-  graphs::Graphs& graphs() { return graphs_; }
-  trace::Tracer& tracer() { return tracer_; }
-  allocate::Allocators& allocators() { return allocators_; }
-  contexts::LiveGraphs& live_graphs() { return live_graphs_; }
-  evict::LaunchHold& launch_hold() { return memory_.launch_hold; }
-  evict::CaptureHold& capture_hold() { return memory_.capture_hold; }
-  // Null unless `evict` lists it.
-  spill::Spill* spill() { return memory_.spill.get(); }
+  streams::Priorities priorities{log};
+  graphs::Graphs graphs{log};
+  trace::Tracer tracer{log};
+  allocate::Allocators allocators{contexts, captures, table,
+                                  [this](CUdevice device, bool join) { return allocator(device, join); }};
+
   SharedSettings settings();
 
-  // Joins the device's board on first use. Null if there is no such device, or the join failed. Throws Unmanaged.
+  // Joins the device's board on first use. Null if there is no such device, or the join failed. Under CUGATE_STRICT,
+  // the latter throws.
   Gpu* gpu(CUdevice device);
   // Null unless the process is on its board already.
-  Gpu* joined(CUdevice device) const;
   Gpu* joined(std::string_view uuid);
-  // The one that an explicit stream belongs to. Null if the driver knows of none, or it is unmanaged. Throws Unmanaged.
+  // The one that an explicit stream belongs to. Null if the driver knows of none, or it is unmanaged. Under
+  // CUGATE_STRICT, the latter throws.
   Gpu* gpu_of(CUstream stream);
-  // This thread's tracker for an explicit stream. Null where a launch on it must fail, or is unmanaged. Throws
-  // Unmanaged.
+  // This thread's tracker for an explicit stream. Null where a launch on it must fail, or is unmanaged. Under
+  // CUGATE_STRICT, the latter throws.
   gate::StreamTracker* tracker(CUstream stream) {
     gate::StreamTracker* recent = gate::recent_tracker(stream);
     return recent != nullptr ? recent : find_tracker(stream);
   }
   // The same, if the launch needs nothing but the permit: no capture, rule, trace or rival. Null otherwise.
   [[gnu::always_inline]] gate::StreamTracker* plain_tracker(CUstream stream) noexcept {
-    if (captures_.any() || priorities_.has_kernel_rules() || tracer_.is_started()) return nullptr;
+    if (captures.any() || priorities.has_kernel_rules() || tracer.is_started()) return nullptr;
     gate::StreamTracker* recent = gate::recent_tracker(stream);
     return recent != nullptr && gate::Launch::is_plain(*recent) ? recent : nullptr;
   }
 
   // The handle outlives a reset, so it is remembered for good. Null until the program has retained it.
-  CUcontext primary_context(CUdevice device) const;
+  CUcontext primary_context(CUdevice device) const {
+    return is_device(device) ? devices_[device].primary.load() : nullptr;
+  }
   void context_created(const contexts::Context& context);
   void forget_context(CUcontext context);
   void forget_stream(CUstream stream);
@@ -81,9 +71,8 @@ class Process {
     std::atomic<Gpu*> gpu{nullptr};
     std::atomic<CUcontext> primary{nullptr};
     std::unique_ptr<Gpu> owned;
-    std::atomic<bool> failed{false};  // set once, after the two below, which never change again
-    std::string failure;
-    bool strict = false;
+    std::atomic<bool> failed{false};  // set once, after `refusal`, which never changes again
+    std::string refusal;              // why it failed, under CUGATE_STRICT
   };
 
   template <class Visit>
@@ -92,6 +81,8 @@ class Process {
       if (Gpu* gpu = device.gpu.load()) visit(*gpu);
     }
   }
+  static bool is_device(CUdevice device) { return static_cast<std::size_t>(device) < most_devices; }
+  allocate::Allocator* allocator(CUdevice device, bool join);
   gate::StreamTracker* find_tracker(CUstream stream);
   void join(Device& entry, CUdevice device);
   void reach(Stage stage) noexcept;
@@ -108,27 +99,12 @@ class Process {
 
   std::mutex mutex_;  // for the settings, for joining a board and for the samplers
   LiveSettings settings_;
-  log::Log log_;
-  contexts::Contexts contexts_;
-  contexts::Captures captures_;
-  driver::ChannelGroups channel_groups_;
-  streams::Priorities priorities_{log_};
-  graphs::Graphs graphs_{log_};
-  trace::Tracer tracer_{log_};
-
-  contexts::LiveGraphs live_graphs_;
-  SharedMemoryParts memory_{contexts_, captures_, live_graphs_, log_};
-  allocate::Allocators allocators_{contexts_, captures_, memory_.table, [this](CUdevice device, bool join) {
-                                     Gpu* found = join ? gpu(device) : joined(device);
-                                     return found != nullptr ? &found->memory().allocator() : nullptr;
-                                   }};
-  const Common common_;
   std::array<Device, most_devices> devices_;
   bool finished_ = false;                     // only the keeper writes it, so the keeper may read it without the lock
   std::atomic<Stage> stage_{Stage::running};  // not under a lock, which the exiting thread may hold already
   base::Futex stage_changed_;
-  std::optional<base::FileJob> log_job_, config_job_;  // the keeper's
-  std::optional<config::Settings> edit_;               // what `config_job_` has read, once it has ended
+  std::optional<base::Job> log_job_, config_job_;  // the keeper's
+  std::optional<config::Settings> edit_;           // what `config_job_` has read, once it has ended
 };
 
 }  // namespace cugate::process

@@ -1,16 +1,12 @@
 #include "shim/process/sampler.hpp"
-#include "shim/ledger/peers.hpp"
 
 namespace cugate::process {
-
-using namespace std::chrono_literals;
 
 void Sampler::sample(bool last) {
   const base::Time now = base::now();
   if (!last && now - previous_.at < 1s) return;
-  const board::OwnSlot& slot = member_.own_slot();
-  const Reading reading{now, gate_.time_account().update(), gate_.trackers().counts().launches,
-                        slot.mine().memory.used.load(), slot.header().memory.used.load()};
+  const Reading reading{now, gate_.time_account().update(), gate_.trackers().counts().launches, gpu_.mine().used.load(),
+                        gpu_.slot().header().memory.used.load()};
   const bool quiet = reading.launches == previous_.launches && reading.times.running == previous_.times.running &&
                      reading.times.paused == previous_.times.paused && reading.memory == previous_.memory &&
                      reading.gpu_memory == previous_.gpu_memory;
@@ -32,35 +28,20 @@ void Sampler::write(const Reading& reading) {
                          .text("label", blocker.label)
                          .time("us", blocker.time));
   }
-  log::Fields fields;
-  fields.text("gpu", uuid_)
-      .time("interval_us", interval)
-      .number("priority", member_.own_slot().mine().demand.priority.load())
+  const board::OwnSlot& slot = gpu_.slot();
+  const board::Memory& own = slot.mine().memory;
+  const Size used = slot.header().memory.used.load();
+  log::Fields fields = gpu_.record();
+  fields.time("interval_us", interval)
+      .number("priority", gpu_.slot().mine().demand.priority.load())
       .number("launches", reading.launches - previous_.launches)
       .time("running_us", reading.times.running - previous_.times.running)
       .time("busy_us", reading.times.busy - previous_.times.busy)
       .time("gpu_us", reading.times.gpu - previous_.times.gpu)
       .time("paused_us", paused)
       .time("throttled_us", reading.times.throttled - previous_.times.throttled)
-      .list("behind", behind);
-  add_memory(fields);
-  log_.write("sample", fields);
-
-  if (paused == base::Duration::zero()) return;
-  const gate::Permit::Sleeps sleeps = gate_.permit().take_sleeps();
-  log::Fields wait;
-  wait.text("gpu", uuid_).time("interval_us", interval).number("count", sleeps.count);
-  wait.time("paused_us", paused).time("longest_us", sleeps.longest);
-  if (!blockers.empty()) wait.text("behind", blockers.front().name).number("behind_pid", blockers.front().pid);
-  log_.write("wait", wait);
-}
-
-void Sampler::add_memory(log::Fields& fields) const {
-  const board::OwnSlot& slot = member_.own_slot();
-  const board::Memory& own = slot.mine().memory;
-  const std::uint64_t used = slot.header().memory.used.load();
-
-  fields.number("memory", own.used.load())
+      .list("behind", behind)
+      .number("memory", own.used.load())
       .number("memory_peak", own.peak.load())
       .number("memory_limit", own.limit.load())
       .number("spilled", own.spilled.load())
@@ -68,6 +49,14 @@ void Sampler::add_memory(log::Fields& fields) const {
       .number("memory_capacity", slot.header().memory.capacity.load())
       .number("memory_threshold", slot.header().rules.threshold.load())
       .number("unmanaged", ledger::unmanaged_memory(slot.board(), used));
+  gpu_.write("sample", fields);
+
+  if (paused == base::Duration::zero()) return;
+  const gate::Permit::Sleeps sleeps = gate_.permit().take_sleeps();
+  log::Fields wait = gpu_.record().time("interval_us", interval).number("count", sleeps.count);
+  wait.time("paused_us", paused).time("longest_us", sleeps.longest);
+  if (!blockers.empty()) wait.text("behind", blockers.front().name).number("behind_pid", blockers.front().pid);
+  gpu_.write("wait", wait);
 }
 
 }  // namespace cugate::process

@@ -3,13 +3,13 @@
 #pragma once
 
 #include "shim/gate/gate.hpp"
+#include "shim/ledger/own_gpu.hpp"
 
 namespace cugate::process {
 
 class Sampler {
  public:
-  Sampler(std::string uuid, board::Member& member, gate::Gate& gate, log::Log& log)
-      : uuid_(std::move(uuid)), member_(member), gate_(gate), log_(log) {}
+  Sampler(ledger::OwnGpu& gpu, gate::Gate& gate) : gpu_(gpu), gate_(gate) {}
 
   // Writes each second while anything happens, and otherwise each minute. `last` writes in any case.
   void sample(bool last);
@@ -24,12 +24,9 @@ class Sampler {
   };
 
   void write(const Reading& reading);
-  void add_memory(log::Fields& fields) const;
 
-  const std::string uuid_;
-  board::Member& member_;
+  ledger::OwnGpu& gpu_;
   gate::Gate& gate_;
-  log::Log& log_;
   Reading previous_;  // where the next record's interval starts
   base::Time written_at_ = base::now();
 };

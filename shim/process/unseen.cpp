@@ -1,13 +1,7 @@
 #include "shim/process/unseen.hpp"
 
-#include <array>
-#include <atomic>
-#include <string>
-
-#include "shim/base/message.hpp"
 #include "shim/process/lifetime.hpp"
 #include "shim/process/process.hpp"
-#include "shim/spill/spill.hpp"
 
 namespace cugate::process {
 namespace {
@@ -18,23 +12,16 @@ std::array<std::atomic<bool>, 2> allowed, announced;
 
 std::size_t index_of(Unseen kind) { return static_cast<std::size_t>(kind); }
 
-void announce(Unseen kind, std::string_view what, bool refused) {
-  if (announced[index_of(kind)].exchange(true)) return;
-  const char* outcome = refused                ? " (CUGATE_STRICT is set, so that fails)"
-                        : kind == Unseen::work ? " (that part runs unmanaged, and no memory is spilled)"
-                                               : " (from now on nothing is gated, evicted or spilled)";
-  const std::string line = std::string(what) + outcome;
-  base::tell_user(line);
-  if (Process* process = running()) process->log().warn(line);
-}
-
 }  // namespace
 
 bool allow_unseen(Unseen kind, std::string_view what) noexcept {
   try {
     if (is_disabled()) return true;
     const bool refused = is_strict();
-    announce(kind, what, refused);
+    const char* outcome = refused                ? " (CUGATE_STRICT is set, so that fails)"
+                          : kind == Unseen::work ? " (that part runs unmanaged, and no memory is spilled)"
+                                                 : " (from now on nothing is gated, evicted or spilled)";
+    if (!announced[index_of(kind)].exchange(true)) tell_user(std::string(what) + outcome);
     if (refused) return false;
     allowed[index_of(kind)] = true;
     apply_unseen();
@@ -48,10 +35,10 @@ void apply_unseen() {
   Process* process = running();
   const bool state = allowed[index_of(Unseen::state)].load();
   if (process == nullptr || !(state || allowed[index_of(Unseen::work)].load())) return;
-  process->live_graphs().lose_track();
+  process->live_graphs.lose_track();
   // In this order, since memory cannot return while a capture may be open.
-  if (spill::Spill* spill = process->spill()) spill->stop_moving();
-  if (state) process->captures().lose_track();
+  if (spill::Spill* spill = process->spill.get()) spill->stop_moving();
+  if (state) process->captures.lose_track();
 }
 
 }  // namespace cugate::process

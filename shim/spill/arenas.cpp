@@ -1,5 +1,4 @@
 #include "shim/spill/arenas.hpp"
-#include <tuple>
 
 namespace cugate::spill {
 
@@ -11,8 +10,7 @@ void Arenas::add_pool(CUmemoryPool pool) {
 }
 
 void Arenas::forget_pool(CUmemoryPool pool) {
-  const driver::RelaxedCapture relaxed;
-  const std::lock_guard lock(access_.mutex());
+  const DeviceAccess::Lock lock(access_);
   Arena* arena = arena_of(pool);
   if (arena == nullptr || arena == &arenas_.front()) return;  // the driver refuses to destroy the default
   arena->pool = nullptr;
@@ -22,7 +20,7 @@ void Arenas::forget_pool(CUmemoryPool pool) {
 Arenas::Arena* Arenas::arena_of(CUmemoryPool pool) {
   if (!std::exchange(knows_default_, true)) {
     arenas_.push_front({nullptr});
-    cuda().cuDeviceGetDefaultMemPool(&arenas_.front().pool, device_.ordinal);
+    cuda().cuDeviceGetDefaultMemPool(&arenas_.front().pool, gpu_.device.ordinal);
   }
   const auto found = std::find_if(arenas_.begin(), arenas_.end(), [&](const Arena& each) { return each.pool == pool; });
   return pool != nullptr && found != arenas_.end() ? &*found : nullptr;
@@ -70,7 +68,7 @@ Answer Arenas::allocate(CUdeviceptr* address, Size size, CUmemoryPool pool, CUst
   };
   // Small chunks move slowly, but under a limit nothing is taken ahead.
   const bool limited = ledger_.limit() != 0;
-  const Size segment = std::max(size, limited ? 0 : chunk_size(device_.capacity) / 4);
+  const Size segment = std::max(size, limited ? 0 : chunk_size(gpu_.device.capacity) / 4);
   if (limited && ledger_.group_used() + segment > ledger_.limit()) await_fences();
   const Answer grown = spillable_.take_plain(segment, keep, [this] { await_fences(); });
   if (grown == CUDA_ERROR_OUT_OF_MEMORY) return from_cache();
@@ -79,20 +77,21 @@ Answer Arenas::allocate(CUdeviceptr* address, Size size, CUmemoryPool pool, CUst
 
 // Memory that is freed but still in use is the cheapest to get.
 void Arenas::await_fences() {
-  const gate::GateBypass bypass(gate_);
+  const gate::GateBypass bypass(mover_.gate);
   const auto none_left = [&] {
     const std::lock_guard lock(access_.mutex());
     bool any = false;
     for (Arena& arena : arenas_) any |= lift_fences(arena);
     return !any;
   };
-  std::ignore = base::wait_until(base::now() + gate_.rules().max_wait, none_left);  // failing that, it takes new memory
+  std::ignore =
+      base::wait_until(base::now() + mover_.gate.rules().max_wait, none_left);  // failing that, it takes new memory
 }
 
 Ranges::Fence Arenas::fence(CUstream stream) {
   unsigned long long id = 0;
   must(cuda().cuStreamGetId(stream, &id), "cuStreamGetId");
-  const std::optional<contexts::Context> context = contexts_.of_stream(stream);
+  const std::optional<contexts::Context> context = mover_.contexts.of_stream(stream);
   if (!context) throw refused("cuStreamGetCtx", CUDA_ERROR_INVALID_CONTEXT);
   Event event{nullptr, context->handle};
   const auto fits = [&](const Event& spare) { return spare.context == event.context; };
@@ -111,8 +110,7 @@ Ranges::Fence Arenas::fence(CUstream stream) {
 }
 
 Answer Arenas::free(CUdeviceptr address, std::optional<CUstream> stream) {
-  const driver::RelaxedCapture relaxed;
-  const std::lock_guard lock(access_.mutex());
+  const DeviceAccess::Lock lock(access_);
   for (Arena& arena : arenas_) {
     const std::optional<Ranges::Lent> lent = arena.ranges.find(address);
     if (!lent || lent->address != address) continue;
@@ -133,8 +131,7 @@ void Arenas::trim(Arena& arena, Size keep) {
 }
 
 void Arenas::trim(CUmemoryPool pool, Size keep) {
-  const driver::RelaxedCapture relaxed;
-  const std::lock_guard lock(access_.mutex());
+  const DeviceAccess::Lock lock(access_);
   if (Arena* arena = arena_of(pool)) trim(*arena, keep);
 }
 
@@ -149,35 +146,28 @@ void Arenas::trim_idle() {
     if (arena.pool != nullptr) cuda().cuMemPoolGetAttribute(arena.pool, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &threshold);
     trim(arena, threshold);
   }
-  if (arenas_.empty()) return;
   arenas_.remove_if([&](const Arena& each) {
     return &each != &arenas_.front() && each.pool == nullptr && each.ranges.reserved() == 0;
   });
 }
 
 CUresult Arenas::grant(CUmemoryPool pool, std::span<const CUmemAccessDesc> changes) {
-  const driver::RelaxedCapture relaxed;
-  const std::lock_guard lock(access_.mutex());
+  const DeviceAccess::Lock lock(access_);
   Arena* arena = arena_of(pool);
   if (arena == nullptr) return CUDA_SUCCESS;
-  try {
+  return reported(gpu_, peer_cannot_reach, [&] {
     for (const CUmemAccessDesc& change : changes) {
-      if (change.location.id == device_.ordinal) continue;
+      if (change.location.id == gpu_.device.ordinal) continue;
       std::erase_if(arena->peers, [&](const CUmemAccessDesc& old) { return old.location.id == change.location.id; });
       if (change.flags != CU_MEM_ACCESS_FLAGS_PROT_NONE) arena->peers.push_back(change);
       for (const auto& [address, size] : arena->ranges.segments())
         block_of(table_.movable_in(address, size).at(0)).grant(change);
     }
-  } catch (const Failure& failure) {
-    report(log_, "a peer cannot reach a spillable allocation", failure);
-    return failure.result;
-  }
-  return CUDA_SUCCESS;
+  });
 }
 
 void Arenas::reset_peak(CUmemoryPool pool, CUmemPool_attribute attribute) {
-  const driver::RelaxedCapture relaxed;
-  const std::lock_guard lock(access_.mutex());
+  const DeviceAccess::Lock lock(access_);
   Arena* arena = arena_of(pool);
   if (arena != nullptr && attribute == CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH)
     arena->reserved_peak = arena->ranges.reserved();
@@ -185,22 +175,13 @@ void Arenas::reset_peak(CUmemoryPool pool, CUmemPool_attribute attribute) {
 }
 
 Size Arenas::figure(CUmemoryPool pool, CUmemPool_attribute attribute) {
-  const driver::RelaxedCapture relaxed;
-  const std::lock_guard lock(access_.mutex());
+  const DeviceAccess::Lock lock(access_);
   const Arena* arena = arena_of(pool);
   if (arena == nullptr) return 0;
-  switch (attribute) {
-    case CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT:
-      return arena->ranges.reserved();
-    case CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH:
-      return arena->reserved_peak;
-    case CU_MEMPOOL_ATTR_USED_MEM_CURRENT:
-      return arena->ranges.used();
-    case CU_MEMPOOL_ATTR_USED_MEM_HIGH:
-      return arena->used_peak;
-    default:
-      return 0;
-  }
+  if (attribute == CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT) return arena->ranges.reserved();
+  if (attribute == CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH) return arena->reserved_peak;
+  if (attribute == CU_MEMPOOL_ATTR_USED_MEM_CURRENT) return arena->ranges.used();
+  return attribute == CU_MEMPOOL_ATTR_USED_MEM_HIGH ? arena->used_peak : 0;
 }
 
 std::optional<Extent> Arenas::find(CUdeviceptr address) const {

@@ -10,18 +10,9 @@ namespace cugate::spill {
 
 class Arenas {
  public:
-  Arenas(const driver::Device& device, gate::Gate& gate, contexts::Contexts& contexts, ledger::AllocationTable& table,
-         const ledger::Ledger& ledger, ledger::Pools& pools, DeviceAccess& access, SpillableAllocator& spillable,
-         ledger::GpuLog& log)
-      : device_(device),
-        gate_(gate),
-        contexts_(contexts),
-        table_(table),
-        ledger_(ledger),
-        pools_(pools),
-        access_(access),
-        spillable_(spillable),
-        log_(log) {}
+  Arenas(Mover& mover, ledger::AllocationTable& table, const ledger::Ledger& ledger, ledger::Pools& pools,
+         SpillableAllocator& spillable)
+      : mover_(mover), table_(table), ledger_(ledger), pools_(pools), spillable_(spillable) {}
 
   // Besides the default pool, only those added here are served.
   void add_pool(CUmemoryPool pool);
@@ -69,15 +60,13 @@ class Arenas {
   void await_fences();
   Ranges::Fence fence(CUstream stream);
 
-  const driver::Device& device_;
-  gate::Gate& gate_;
-  contexts::Contexts& contexts_;
+  Mover& mover_;
+  ledger::OwnGpu& gpu_ = mover_.gpu;
+  DeviceAccess& access_ = mover_.access;
   ledger::AllocationTable& table_;
   const ledger::Ledger& ledger_;
   ledger::Pools& pools_;
-  DeviceAccess& access_;
   SpillableAllocator& spillable_;
-  ledger::GpuLog& log_;
   std::vector<Event> spare_events_;
   std::list<Arena> arenas_;
   bool knows_default_ = false;

@@ -4,8 +4,6 @@
 
 #include <algorithm>
 #include <list>
-#include <optional>
-#include <vector>
 #include "shim/ledger/allocation_table.hpp"
 #include "shim/spill/chunk_store.hpp"
 
@@ -20,8 +18,7 @@ class Block : public ledger::Backing {
       chunks_.emplace_back(store.pages(), kind, size, properties);
       return;
     }
-    address_ = range_.emplace(size).address();
-    size_ = size;
+    range_.emplace(size);
     for (Size offset = 0; offset < size; offset += store.usual_chunk()) {
       Chunk& chunk =
           chunks_.emplace_back(store.pages(), kind, std::min(store.usual_chunk(), size - offset), properties);
@@ -32,8 +29,8 @@ class Block : public ledger::Backing {
   }
 
   void enlist(ChunkStore& store, ledger::Ledger::Charge taken) {
-    charge.emplace(std::move(taken));
-    for (Chunk& chunk : chunks_) chunk.enlist(store);
+    charge = std::move(taken);
+    for (Chunk& chunk : chunks_) chunk.enlist([&store](Chunk& changed, bool lives) { store.classify(changed, lives); });
   }
 
   // Of a plain block. Throws Failure.
@@ -44,8 +41,9 @@ class Block : public ledger::Backing {
     for (Chunk& chunk : chunks_) chunk.granted(std::exchange(next, next + chunk.size()), access);
   }
 
-  CUdeviceptr address() const { return address_; }
-  Size size() const { return size_; }
+  // These two of a plain block.
+  CUdeviceptr address() const { return range_->address(); }
+  Size size() const { return range_->size(); }
   std::list<Chunk>& chunks() { return chunks_; }
 
   // The size that the program asked for, while it holds the block as one plain allocation. Otherwise 0.
@@ -53,8 +51,6 @@ class Block : public ledger::Backing {
 
  private:
   std::optional<Reservation> range_;  // outlives the chunks that are mapped in it
-  CUdeviceptr address_ = 0;
-  Size size_ = 0;
   std::list<Chunk> chunks_;
 };
 
@@ -78,6 +74,18 @@ inline std::vector<MappedChunk> chunks_in(const ledger::AllocationTable& table, 
   }
   return found;
 }
+
+// Makes a call that the driver judges by what is mapped at these chunks' addresses.
+inline CUresult on_settled(const std::vector<MappedChunk>& chunks, const Attempt& attempt) {
+  try {
+    for (const MappedChunk& each : chunks) each.chunk->settle();
+  } catch (const Failure& failure) {
+    return failure.result;
+  }
+  return attempt();
+}
+
+inline constexpr const char* peer_cannot_reach = "a peer cannot reach a spillable allocation";
 
 // An allocation as the program knows it.
 struct Extent {

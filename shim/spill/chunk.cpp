@@ -21,17 +21,13 @@ Chunk::~Chunk() {
   for (const Mapping& mapping : mappings_) {
     if (mapping.shows != Place::nowhere) cuda().cuMemUnmap(mapping.address, mapping.size);
   }
-  if (observer_ != nullptr) observer_->removed(*this);
+  observer_(*this, false);
   if (host_) pages_.give(std::move(host_));
 }
 
-void Chunk::enlist(Observer& observer) {
-  observer_ = &observer;
+void Chunk::enlist(Observer observer) {
+  observer_ = std::move(observer);
   notify();
-}
-
-void Chunk::notify() {
-  if (observer_ != nullptr) observer_->changed(*this);
 }
 
 void Chunk::mapped(CUdeviceptr address, Size size, Size offset) {
@@ -40,7 +36,6 @@ void Chunk::mapped(CUdeviceptr address, Size size, Size offset) {
 
 void Chunk::unmapped(CUdeviceptr address) {
   std::erase_if(mappings_, [&](const Mapping& mapping) { return mapping.address == address; });
-
   notify();
 }
 
@@ -60,10 +55,8 @@ void Chunk::pin() {
 
 bool Chunk::is_pinned() const {
   const auto is_foreign = [&](const CUmemAccessDesc& access) { return !same(access.location, properties_.location); };
-  const auto is_shared = [&](const Mapping& mapping) {
-    return std::any_of(mapping.access.begin(), mapping.access.end(), is_foreign);
-  };
-  return exposed_ || std::any_of(mappings_.begin(), mappings_.end(), is_shared);
+  const auto is_shared = [&](const Mapping& mapping) { return std::ranges::any_of(mapping.access, is_foreign); };
+  return exposed_ || std::ranges::any_of(mappings_, is_shared);
 }
 
 bool Chunk::is_settled() const {

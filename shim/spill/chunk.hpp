@@ -12,15 +12,8 @@ namespace cugate::spill {
 
 class Chunk {
  public:
-  // Hears of each change to a chunk that is enlisted.
-  class Observer {
-   public:
-    virtual void changed(Chunk& chunk) = 0;
-    virtual void removed(Chunk& chunk) = 0;
-
-   protected:
-    ~Observer() = default;
-  };
+  // Hears of each change to a chunk that is enlisted, and last of its end.
+  using Observer = std::function<void(Chunk& chunk, bool lives)>;
 
   // On the GPU. Its host pages go back to `pages`. Throws Failure.
   Chunk(HostPages& pages, ledger::Kind kind, Size size, const CUmemAllocationProp& properties);
@@ -28,7 +21,7 @@ class Chunk {
   ~Chunk();
 
   // From now on it can move.
-  void enlist(Observer& observer);
+  void enlist(Observer observer);
 
   ledger::Kind kind() const { return kind_; }
   Size size() const { return size_; }
@@ -70,10 +63,10 @@ class Chunk {
 
   Place home() const { return is_spilled() ? Place::host : Place::device; }
   void show(Place place, const Handle* handle);
-  void notify();
+  void notify() { observer_(*this, true); }
 
   HostPages& pages_;
-  Observer* observer_ = nullptr;
+  Observer observer_ = [](Chunk&, bool) {};
   const ledger::Kind kind_;
   const Size size_;
   const CUmemAllocationProp properties_;

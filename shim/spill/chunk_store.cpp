@@ -1,5 +1,7 @@
 #include "shim/spill/chunk_store.hpp"
 
+#include <utility>
+
 namespace cugate::spill {
 
 Size ChunkStore::ChunkSet::put(const Key& key, Chunk& chunk, bool present) {
@@ -9,46 +11,36 @@ Size ChunkStore::ChunkSet::put(const Key& key, Chunk& chunk, bool present) {
   return change;
 }
 
-void ChunkStore::changed(Chunk& chunk) {
-  if (serials_.try_emplace(&chunk, last_serial_ + 1).second) ++last_serial_;
-  classify(chunk, true);
-}
-
-void ChunkStore::removed(Chunk& chunk) {
-  classify(chunk, false);
-  serials_.erase(&chunk);
-}
-
 void ChunkStore::pin_all() {
   all_pinned_ = true;
-  while (!movable_.chunks.empty()) changed(*movable_.chunks.begin()->second);
+  while (!movable_.chunks.empty()) classify(*movable_.chunks.begin()->second, true);
 }
 
-void ChunkStore::classify(Chunk& chunk, bool present) {
-  const Key key{-static_cast<std::int64_t>(chunk.size()), serials_[&chunk]};
-  movable_.put(key, chunk, present && !chunk.is_spilled() && !chunk.is_pinned() && !all_pinned_);
-  unsettled_.put(key, chunk, present && !chunk.is_settled());
-  if (const Size change = spilled_.put(key, chunk, present && chunk.is_spilled()); change != 0) {
+void ChunkStore::classify(Chunk& chunk, bool lives) {
+  const Key key{-static_cast<std::int64_t>(chunk.size()), serials_.try_emplace(&chunk, ++last_serial_).first->second};
+  if (!lives) serials_.erase(&chunk);
+  movable_.put(key, chunk, lives && !chunk.is_spilled() && !chunk.is_pinned() && !all_pinned_);
+  unsettled_.put(key, chunk, lives && !chunk.is_settled());
+  if (const Size change = spilled_.put(key, chunk, lives && chunk.is_spilled()); change != 0) {
     ledger_.set_spilled(chunk.kind(), spilled_by_kind_[chunk.kind()] += change);
     smallest_spilled_ = spilled_.chunks.empty() ? 0 : spilled_.chunks.rbegin()->second->size();
   }
   settled_ = unsettled_.chunks.empty();
-  if (const bool diverts = spilled() != 0 || !is_settled(); diverts != std::exchange(diverts_, diverts)) {
-    diverts ? barrier_.divert() : barrier_.end_diversion();
-  }
+  const bool diverts = spilled() != 0 || !is_settled();
+  if (diverts != std::exchange(diverts_, diverts)) diverts ? barrier_.divert() : barrier_.end_diversion();
   publish();
 }
 
 // What it spilled from within its reserve would stay its own.
 Size ChunkStore::spillable() const {
-  const board::Memory& mine = member_.own_slot().mine().memory;
+  const board::Memory& mine = gpu_.mine();
   const Size context = mine.kinds[static_cast<std::size_t>(ledger::Kind::context)];
   const Size unreserved = mine.reserve != 0 ? excess(mine.used, mine.reserve + context) : movable();
   return std::min({movable(), unreserved, pages_.room()});
 }
 
 void ChunkStore::publish() const {
-  board::Memory& mine = member_.own_slot().mine().memory;
+  board::Memory& mine = gpu_.mine();
   const Size size = spillable();
   mine.spillable = size;
   mine.offered = std::min(mine.offered.load(), size);
@@ -67,9 +59,8 @@ std::vector<Chunk*> ChunkStore::choose_to_spill(Size wanted, Size below) const {
   return chosen;
 }
 
-std::vector<Chunk*> ChunkStore::spilled_chunks() const {
-  std::vector<Chunk*> all;
-  all.reserve(spilled_.chunks.size());
+std::deque<Chunk*> ChunkStore::spilled_chunks() const {
+  std::deque<Chunk*> all;
   for (const auto& [key, chunk] : spilled_.chunks) all.push_back(chunk);
   return all;
 }
@@ -78,7 +69,7 @@ void ChunkStore::settle_one() {
   if (unsettled_.chunks.empty()) return;
   Chunk& chunk = *unsettled_.chunks.begin()->second;
   chunk.settle();
-  changed(chunk);
+  classify(chunk, true);
 }
 
 }  // namespace cugate::spill

@@ -4,23 +4,23 @@
 // Guarded by DeviceAccess::mutex(), except where a comment says "any thread".
 #pragma once
 
+#include <deque>
+#include <map>
 #include <unordered_map>
 
-#include <map>
 #include "shim/base/call_barrier.hpp"
 #include "shim/spill/chunk.hpp"
 #include "shim/spill/policy.hpp"
 
 namespace cugate::spill {
 
-class ChunkStore final : public Chunk::Observer {
+class ChunkStore {
  public:
-  ChunkStore(const driver::Device& device, const board::Member& member, ledger::Ledger& ledger,
-             base::CallBarrier& barrier, HostPages& pages)
-      : device_(device), member_(member), ledger_(ledger), barrier_(barrier), pages_(pages) {}
+  ChunkStore(ledger::OwnGpu& gpu, ledger::Ledger& ledger, base::CallBarrier& barrier, HostPages& pages)
+      : gpu_(gpu), ledger_(ledger), barrier_(barrier), pages_(pages) {}
 
   // Any thread.
-  Size usual_chunk() const { return chunk_size(device_.capacity); }
+  Size usual_chunk() const { return chunk_size(gpu_.device.capacity); }
   HostPages& pages() { return pages_; }
   Size movable() const { return movable_.bytes.load(); }
   Size spilled() const { return spilled_.bytes.load(); }
@@ -31,15 +31,15 @@ class ChunkStore final : public Chunk::Observer {
   // Writes the figures to the slot.
   void publish() const;
 
-  void changed(Chunk& chunk) override;
-  void removed(Chunk& chunk) override;
+  // The Chunk::Observer.
+  void classify(Chunk& chunk, bool lives);
   // For good: no chunk moves out again, since the program can reach the GPU unseen.
   void pin_all();
 
   // Those to spill for `wanted` bytes, of the ones smaller than `below`.
   std::vector<Chunk*> choose_to_spill(Size wanted, Size below = largest_size) const;
   // The largest first.
-  std::vector<Chunk*> spilled_chunks() const;
+  std::deque<Chunk*> spilled_chunks() const;
   // Throws Failure.
   void settle_one();
 
@@ -54,10 +54,7 @@ class ChunkStore final : public Chunk::Observer {
     Size put(const Key& key, Chunk& chunk, bool present);
   };
 
-  void classify(Chunk& chunk, bool present);
-
-  const driver::Device& device_;
-  const board::Member& member_;
+  ledger::OwnGpu& gpu_;
   ledger::Ledger& ledger_;
   base::CallBarrier& barrier_;
   HostPages& pages_;

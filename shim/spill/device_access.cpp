@@ -1,12 +1,10 @@
 #include "shim/spill/device_access.hpp"
 
-#include <algorithm>
-#include "shim/base/abandonable_thread.hpp"
+#include "shim/base/guards.hpp"
+#include "shim/base/job.hpp"
 
 namespace cugate::spill {
 namespace {
-
-using namespace std::chrono_literals;
 
 Failure capture_is_open() { return {"a stream capture is open", CUDA_ERROR_NOT_READY}; }
 Failure still_busy() { return {"the program's work did not end within max_wait", CUDA_ERROR_TIMEOUT}; }
@@ -56,31 +54,27 @@ std::optional<CUresult> DeviceAccess::wait_for_contexts(CUcontext only, const st
   return CUDA_SUCCESS;
 }
 
-// The driver has no wait with a time limit, so this one is made on a thread that can be left behind. The caller
-// keeps contexts alive and captures away, so that nothing waits for such a thread.
+// The driver has no wait with a time limit, so this one is a job that can be left behind. The caller
+// keeps contexts alive and captures away, so that nothing waits for such a job.
 void DeviceAccess::drain(Time deadline) {
   if (!base::wait_until(deadline, [&] { return !draining_.exchange(true); })) throw still_busy();
+  auto draining = std::make_shared<base::OnExit>([this] { draining_ = false; });
   const base::CallBarrier::Pass no_new_captures = capture_hold_.delay_captures();
   const contexts::Contexts::Pin pin = contexts_.try_pin();
-  if (!pin) {
-    draining_ = false;
-    throw context_ends();
-  }
-  const auto wait = [this](const std::atomic<bool>& abandoned) {
-    const std::optional<CUresult> result = wait_for_contexts(nullptr, abandoned);
-    draining_ = false;
-    if (!result) throw capture_is_open();
-    return *result;
-  };
+  if (!pin) throw context_ends();
+  const auto abandoned = std::make_shared<std::atomic<bool>>(false);
   try {
-    const std::optional<CUresult> result =
-        base::AbandonableThread<CUresult>("cugate-drain", wait).result_within(deadline - base::now());
-    if (!result) throw still_busy();
-    must(*result, "cuCtxSynchronize");
+    const base::Job job = base::start_job([this, abandoned, draining = std::move(draining)] {
+      const std::optional<CUresult> result = wait_for_contexts(nullptr, *abandoned);
+      if (!result) throw capture_is_open();
+      must(*result, "cuCtxSynchronize");
+    });
+    if (job.ends_within(deadline - base::now())) return;
   } catch (const std::system_error& error) {
-    draining_ = false;
     throw Failure(std::string("no thread could start: ") + error.what(), CUDA_ERROR_OPERATING_SYSTEM);
   }
+  *abandoned = true;
+  throw still_busy();
 }
 
 }  // namespace cugate::spill

@@ -4,9 +4,6 @@
 // The order is: a halt, then the barrier, then a pin, then mutex(), then the allocation table's lock or a ledger's.
 #pragma once
 
-#include <atomic>
-#include <mutex>
-#include <optional>
 #include "shim/contexts/captures.hpp"
 #include "shim/contexts/contexts.hpp"
 #include "shim/driver/guards.hpp"
@@ -30,6 +27,13 @@ class DeviceAccess {
     contexts::Contexts::Pin pin_;
     std::unique_lock<std::mutex> lock_;
     driver::RelaxedCapture relaxed_;
+  };
+
+  // For whoever calls the driver under mutex(), on a thread that may not be in relaxed capture mode.
+  struct Lock {
+    explicit Lock(DeviceAccess& device_access) : guard(device_access.mutex_) {}
+    driver::RelaxedCapture relaxed;
+    std::lock_guard<std::mutex> guard;
   };
 
   DeviceAccess(contexts::Contexts& contexts, contexts::Captures& captures, evict::ProgramActivity& activity,

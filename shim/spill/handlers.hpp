@@ -17,21 +17,18 @@ inline GpuSpill* on(Spill& spill, Allocators& all, std::optional<CUdevice> devic
   return device && all.on(device) != nullptr ? spill.on(*device) : nullptr;
 }
 
-inline Answer allocate_block(Spill& spill, Allocators& all, CUdeviceptr* address, Size size) {
+constexpr auto allocate = [](Spill& spill, Allocators& all, auto&, CUdeviceptr* address, Size size) -> Answer {
   if (address == nullptr || size < smallest_block) return std::nullopt;
   const std::optional<contexts::Context> context = all.contexts.current();
   GpuSpill* gpu = context ? on(spill, all, context->device) : nullptr;
   return gpu != nullptr ? gpu->plain.allocate(address, size, context->handle) : std::nullopt;
-}
-
-constexpr auto allocate = [](Spill& spill, Allocators& all, auto&, CUdeviceptr* address, std::size_t size) {
-  return allocate_block(spill, all, address, size);
 };
 
-constexpr auto allocate_pitched = [](Spill& spill, Allocators& all, auto&, CUdeviceptr* address, std::size_t* pitch,
-                                     std::size_t width, std::size_t height, unsigned element) -> Answer {
+constexpr auto allocate_pitched = [](Spill& spill, Allocators& all, auto& real, CUdeviceptr* address,
+                                     std::size_t* pitch, std::size_t width, std::size_t height,
+                                     unsigned element) -> Answer {
   if (pitch == nullptr || (element != 4 && element != 8 && element != 16)) return std::nullopt;
-  const Answer answer = allocate_block(spill, all, address, ledger::pitched_size(width, height));
+  const Answer answer = allocate(spill, all, real, address, ledger::pitched_size(width, height));
   if (answer == CUDA_SUCCESS) *pitch = ledger::pitched_size(width, 1);
   return answer;
 };
@@ -124,38 +121,37 @@ constexpr auto create_handle = [](Spill& spill, Allocators& all, auto&, CUmemGen
   if (handle == nullptr || properties == nullptr || flags != 0 || size == 0 || size % page != 0) return {};
   GpuSpill* gpu = Handles::can_move(*properties) ? on(spill, all, properties->location.id) : nullptr;
   if (gpu == nullptr) return std::nullopt;
-  return spill.handles().create(handle, size, *properties, gpu->spillable);
+  return spill.handles.create(handle, size, *properties, gpu->spillable);
 };
 
 constexpr auto release_handle = [](Spill& spill, Allocators&, auto&, CUmemGenericAllocationHandle handle) {
-  return Handles::is_ours(handle) ? Answer(spill.handles().release(handle)) : std::nullopt;
+  return Handles::is_ours(handle) ? Answer(spill.handles.release(handle)) : std::nullopt;
 };
 
 constexpr auto retain_handle = [](Spill& spill, Allocators&, auto&, CUmemGenericAllocationHandle* handle,
-                                  void* address) { return spill.handles().retain(handle, block_name(address)); };
+                                  void* address) { return spill.handles.retain(handle, block_name(address)); };
 
 constexpr auto describe_handle = [](Spill& spill, Allocators&, auto&, CUmemAllocationProp* properties,
                                     CUmemGenericAllocationHandle handle) {
-  return Handles::is_ours(handle) ? Answer(spill.handles().describe(properties, handle)) : std::nullopt;
+  return Handles::is_ours(handle) ? Answer(spill.handles.describe(properties, handle)) : std::nullopt;
 };
 
 constexpr auto map_handle = [](Spill& spill, Allocators&, auto& real, CUdeviceptr address, std::size_t size,
                                std::size_t offset, CUmemGenericAllocationHandle handle,
                                unsigned long long flags) -> Answer {
   if (!Handles::is_ours(handle)) return std::nullopt;
-  return spill.handles().map(address, size, offset, handle,
-                             [&](CUmemGenericAllocationHandle own) { return real(address, size, offset, own, flags); });
+  return spill.handles.map(address, size, offset, handle,
+                           [&](CUmemGenericAllocationHandle own) { return real(address, size, offset, own, flags); });
 };
 
 constexpr auto unmap_range = [](Spill& spill, Allocators& all, auto& real, CUdeviceptr address, std::size_t size) {
-  return spill.handles().unmap(address, size,
-                               [&] { return allocate::handlers::unmap_range(all, real, address, size); });
+  return spill.handles.unmap(address, size, [&] { return allocate::handlers::unmap_range(all, real, address, size); });
 };
 
 constexpr auto set_access = [](Spill& spill, Allocators&, auto& real, CUdeviceptr address, std::size_t size,
                                const CUmemAccessDesc* changes, std::size_t count) {
-  return spill.handles().set_access(address, size, {changes, changes != nullptr ? count : 0},
-                                    [&] { return real(address, size, changes, count); });
+  return spill.handles.set_access(address, size, {changes, changes != nullptr ? count : 0},
+                                  [&] { return real(address, size, changes, count); });
 };
 
 constexpr auto get_access = [](Spill& spill, Allocators&, auto& real, unsigned long long* flags,
@@ -208,39 +204,23 @@ constexpr auto get_ipc_handle = [](Spill& spill, Allocators&, auto& real, CUipcM
   return result;
 };
 
-constexpr auto export_handle = [](Spill& spill, Allocators&, auto& real, void* shareable,
-                                  CUmemGenericAllocationHandle handle, auto... rest) -> Answer {
-  if (!Handles::is_ours(handle)) return std::nullopt;
-  return spill.expose(handle, [&](CUmemGenericAllocationHandle own) { return real(shareable, own, rest...); });
+// For the calls that export memory, or bind it to a multicast object or a logical endpoint. `At` is the position of
+// the handle among the arguments.
+template <std::size_t At>
+constexpr auto share_handle = [](Spill& spill, Allocators&, auto& real, auto... rest) -> Answer {
+  std::tuple arguments(rest...);
+  if (!Handles::is_ours(std::get<At>(arguments))) return std::nullopt;
+  return spill.expose(std::get<At>(arguments), [&](CUmemGenericAllocationHandle own) {
+    std::get<At>(arguments) = own;
+    return std::apply(real, arguments);
+  });
 };
 
-constexpr auto export_range = [](Spill& spill, Allocators&, auto& real, void* shareable, CUdeviceptr address,
-                                 std::size_t size, auto... rest) -> Answer {
-  return spill.expose(address, size, [&] { return real(shareable, address, size, rest...); });
-};
-
-constexpr auto bind_handle = [](Spill& spill, Allocators&, auto& real, CUmemGenericAllocationHandle group,
-                                std::size_t at, CUmemGenericAllocationHandle handle, auto... rest) -> Answer {
-  if (!Handles::is_ours(handle)) return std::nullopt;
-  return spill.expose(handle, [&](CUmemGenericAllocationHandle own) { return real(group, at, own, rest...); });
-};
-
-constexpr auto bind_range = [](Spill& spill, Allocators&, auto& real, CUmemGenericAllocationHandle group,
-                               std::size_t at, CUdeviceptr address, std::size_t size,
-                               unsigned long long flags) -> Answer {
-  return spill.expose(address, size, [&] { return real(group, at, address, size, flags); });
-};
-
-// The later calls also name the device. `group` is a multicast object or a logical endpoint.
-constexpr auto bind_handle_on_device = [](Spill& spill, Allocators&, auto& real, auto group, CUdevice device, auto at,
-                                          CUmemGenericAllocationHandle handle, auto... rest) -> Answer {
-  if (!Handles::is_ours(handle)) return std::nullopt;
-  return spill.expose(handle, [&](CUmemGenericAllocationHandle own) { return real(group, device, at, own, rest...); });
-};
-
-constexpr auto bind_range_on_device = [](Spill& spill, Allocators&, auto& real, auto group, CUdevice device, auto at,
-                                         auto address, auto size, unsigned long long flags) -> Answer {
-  return spill.expose(block_name(address), size, [&] { return real(group, device, at, address, size, flags); });
+// The same for an address, which the size follows.
+template <std::size_t At>
+constexpr auto share_range = [](Spill& spill, Allocators&, auto& real, auto... rest) -> Answer {
+  const std::tuple arguments(rest...);
+  return spill.expose(block_name(std::get<At>(arguments)), std::get<At + 1>(arguments), [&] { return real(rest...); });
 };
 
 // Only the call that enables it has flags.

@@ -1,19 +1,6 @@
 #include "shim/spill/handles.hpp"
 
 namespace cugate::spill {
-namespace {
-
-// The driver judges the call by what is mapped.
-CUresult on_settled(const std::vector<MappedChunk>& chunks, const Attempt& attempt) {
-  try {
-    for (const MappedChunk& each : chunks) each.chunk->settle();
-  } catch (const Failure& failure) {
-    return failure.result;
-  }
-  return attempt();
-}
-
-}  // namespace
 
 // Frameworks ask for memory that could be shared, and rarely share it, so that alone pins nothing.
 bool Handles::can_move(const CUmemAllocationProp& properties) {

@@ -6,17 +6,10 @@
 
 namespace cugate::spill {
 
-// The nearest NUMA node is the fastest, but it can fill up, and some containers may not name one.
-HostPages::HostPages(CUdevice device, HostBytes& on_host) : device_(device), on_host_(on_host) {
-  int node = 0;
-  driver::cuda().cuDeviceGetAttribute(&node, CU_DEVICE_ATTRIBUTE_HOST_NUMA_ID, device);
-  locations_ = {{CU_MEM_LOCATION_TYPE_HOST_NUMA, std::max(node, 0)}, {CU_MEM_LOCATION_TYPE_HOST, 0}};
-}
-
-void HostPages::set_limit(const config::Amount& limit) {
+void HostPages::read_limits() {
   const Size held = on_host_.load();
   const HostMemory host = read_host_memory();
-  limit_ = limit.of({host.total}).count;
+  limit_ = gpu_.settings()->process.spill_limit.of({host.total}).count;
   ceiling_ = held + host.spare();
 }
 
@@ -49,19 +42,16 @@ HostPages::Page HostPages::make(Size size) {
   try {
     if (held > limit_.load()) throw Failure("spill_limit is reached", CUDA_ERROR_OUT_OF_MEMORY);
     if (held > ceiling_.load()) throw Failure("the host has no memory to spare", CUDA_ERROR_OUT_OF_MEMORY);
-    std::unique_lock lock(mutex_);
-    const std::vector<CUmemLocation> locations = locations_;
-    lock.unlock();
+    const int first = preferred_.load();
     try {
-      return std::make_unique<HostPage>(size, locations[0], device_, on_host_);
-    } catch (const Failure& first) {
+      return std::make_unique<HostPage>(size, locations_[first], gpu_.device.ordinal, on_host_);
+    } catch (const Failure& failure) {
       try {
-        Page page = std::make_unique<HostPage>(size, locations[1], device_, on_host_);
-        lock.lock();
-        locations_ = {locations[1], locations[0]};
+        Page page = std::make_unique<HostPage>(size, locations_[1 - first], gpu_.device.ordinal, on_host_);
+        preferred_ = 1 - first;
         return page;
       } catch (const Failure&) {
-        throw Failure(first);
+        throw Failure(failure);
       }
     }
   } catch (const std::exception&) {

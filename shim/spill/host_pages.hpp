@@ -6,7 +6,6 @@
 #include <memory>
 #include <mutex>
 
-#include "config/units.hpp"
 #include "shim/spill/vmm.hpp"
 
 namespace cugate::spill {
@@ -19,18 +18,16 @@ class HostPage {
  public:
   // Takes over `size` bytes of `on_host`. Throws Failure.
   HostPage(Size size, const CUmemLocation& location, CUdevice device, HostBytes& on_host)
-      : size_(size),
-        on_host_(on_host),
+      : on_host_(on_host),
         handle_(size, {.type = CU_MEM_ALLOCATION_TYPE_PINNED, .location = location}),
         window_(handle_, size, device) {}
-  ~HostPage() { on_host_ -= size_; }
+  ~HostPage() { on_host_ -= size(); }
 
-  Size size() const { return size_; }
+  Size size() const { return window_.size(); }
   const Handle& handle() const { return handle_; }
   CUdeviceptr address() const { return window_.address(); }
 
  private:
-  Size size_;
   HostBytes& on_host_;
   Handle handle_;
   Window window_;
@@ -40,10 +37,10 @@ class HostPages {
  public:
   using Page = std::unique_ptr<HostPage>;
 
-  HostPages(CUdevice device, HostBytes& on_host);
+  HostPages(const ledger::OwnGpu& gpu, HostBytes& on_host) : gpu_(gpu), on_host_(on_host) {}
 
-  // Reads the host's memory afresh.
-  void set_limit(const config::Amount& limit);
+  // Reads spill_limit and the host's memory afresh.
+  void read_limits();
   // How much more could be spilled.
   Size room() const { return prepared() + unclaimed(); }
   Size prepared() const { return prepared_.load(); }
@@ -62,13 +59,16 @@ class HostPages {
   Size unclaimed() const;
   Page make(Size size);
 
-  const CUdevice device_;
+  const ledger::OwnGpu& gpu_;
   HostBytes& on_host_;
   std::atomic<Size> limit_{0}, ceiling_{0};  // for `on_host_`: by spill_limit, and by what the host had to spare
   std::atomic<Size> prepared_{0};
   std::mutex mutex_;
   std::multimap<Size, Page> pages_;
-  std::vector<CUmemLocation> locations_;  // the one that worked last is first
+  // The nearest NUMA node is the fastest, but it can fill up, and some containers may not name one.
+  const CUmemLocation locations_[2]{{CU_MEM_LOCATION_TYPE_HOST_NUMA, gpu_.attribute(CU_DEVICE_ATTRIBUTE_HOST_NUMA_ID)},
+                                    {CU_MEM_LOCATION_TYPE_HOST, 0}};
+  std::atomic<int> preferred_{0};  // the one that worked last
 };
 
 }  // namespace cugate::spill

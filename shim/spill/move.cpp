@@ -1,5 +1,7 @@
 #include "shim/spill/move.hpp"
 
+#include "shim/base/guards.hpp"
+
 namespace cugate::spill {
 namespace {
 
@@ -7,30 +9,25 @@ using driver::cuda;
 
 constexpr std::size_t most_copies = 64;
 
-class Timed {
- public:
-  explicit Timed(Duration& sum) : sum_(sum) {}
-  Timed(const Timed&) = delete;
-  ~Timed() { sum_ += base::now() - began_; }
-
- private:
-  Duration& sum_;
-  Time began_ = base::now();
-};
+// Adds the time until the end of the scope to `sum`.
+base::OnExit timing(Duration& sum) {
+  return base::OnExit([&sum, began = base::now()] { sum += base::now() - began; });
+}
 
 }  // namespace
 
-void MoveStats::add_to(log::Fields& fields) const {
+log::Fields MoveStats::record(log::Fields fields) const {
   fields.number("bytes", bytes).number("chunks", chunks).time("drain_us", draining).time("create_us", creating);
   fields.time("map_us", mapping).time("copy_us", copying);
-  if (failure) fields.text("error", failure->what());
+  return failure ? fields.text("error", failure->what()) : fields;
 }
 
 Move::Move(Mover& mover, MoveStats& stats, Duration patience)
     : mover_(mover),
       stats_(stats),
       halt_(mover.access, patience, mover.gate.rules().max_wait),
-      current_(copy_stream_.context != nullptr ? copy_stream_.context : mover.contexts.first_on(mover.device.ordinal)) {
+      current_(copy_stream_.context != nullptr ? copy_stream_.context
+                                               : mover.contexts.first_on(mover.gpu.device.ordinal)) {
   stats_.draining += base::now() - began_;
   if (!current_) throw Failure("the process has no context", CUDA_ERROR_NOT_READY);
   if (copy_stream_.context != nullptr) return;
@@ -72,10 +69,10 @@ bool Move::spill(Chunk& chunk) {
     stats_.prepared += chunk.size();
   } else {
     try {
-      const Timed timed(stats_.creating);
+      const auto timed = timing(stats_.creating);
       copy.page = store_.pages().create(chunk.size());
     } catch (const Failure& failure) {
-      report(mover_.log, "not everything could be spilled", failure);
+      report(mover_.gpu, "not everything could be spilled", failure);
       if (failure.result != CUDA_ERROR_OUT_OF_MEMORY) stats_.failure = failure;
       return false;
     }
@@ -88,7 +85,7 @@ bool Move::restore(Chunk& chunk) {
   limit_queue();
   Copy copy{&chunk};
   try {
-    const Timed timed(stats_.creating);
+    const auto timed = timing(stats_.creating);
     copy.device = std::make_unique<Handle>(chunk.size(), chunk.properties());
   } catch (const Failure& failure) {
     if (failure.result != CUDA_ERROR_OUT_OF_MEMORY) stats_.failure = failure;
@@ -110,12 +107,12 @@ void Move::start(Copy copy) {
 
 void Move::enqueue(Copy& copy) {
   Chunk& chunk = *copy.chunk;
-  const Timed timed(stats_.mapping);
+  const auto timed = timing(stats_.mapping);
   if (copy.device) chunk.begin_return(*copy.device);
   CUdeviceptr on_gpu = chunk.open_address();
   if (on_gpu == 0) {
     const Handle& handle = copy.device ? *copy.device : chunk.handle();
-    copy.window = std::make_unique<Window>(handle, chunk.size(), mover_.device.ordinal);
+    copy.window = std::make_unique<Window>(handle, chunk.size(), mover_.gpu.device.ordinal);
     on_gpu = copy.window->address();
   }
   if (copy_stream_.events.empty()) {
@@ -136,7 +133,7 @@ void Move::commit(CUresult result) {
   under_way_ -= copy.chunk->size();
   try {
     must(result, "the wait for a copy");
-    const Timed timed(stats_.mapping);
+    const auto timed = timing(stats_.mapping);
     copy.window.reset();
     copy.device ? copy.chunk->end_return(std::move(copy.device)) : copy.chunk->leave_for(copy.page);
   } catch (const Failure& failure) {

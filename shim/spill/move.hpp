@@ -2,21 +2,18 @@
 // Each chunk commits by itself, so a neighbour gets the first long before the last has left.
 #pragma once
 
-#include <deque>
-
 #include "shim/spill/chunk_store.hpp"
 #include "shim/spill/device_access.hpp"
 
 namespace cugate::spill {
 
-// What all the moves of one GPU share.
+// What all the moves of one GPU share. The parts that make memory for them to move use it too.
 struct Mover {
-  const driver::Device& device;
+  ledger::OwnGpu& gpu;
   gate::Gate& gate;
   contexts::Contexts& contexts;
   DeviceAccess& access;
   ChunkStore& store;
-  ledger::GpuLog& log;
 
   // It ends with its context. Guarded by DeviceAccess::mutex().
   struct CopyStream {
@@ -33,7 +30,7 @@ struct MoveStats {
   Duration draining{}, creating{}, mapping{}, copying{};  // the last: waiting for the link
   std::optional<Failure> failure;                         // the first
 
-  void add_to(log::Fields& fields) const;
+  log::Fields record(log::Fields fields) const;  // those, and then its own
 };
 
 // One thread. After a failure it starts nothing more.

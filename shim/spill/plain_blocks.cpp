@@ -2,10 +2,6 @@
 
 namespace cugate::spill {
 
-bool PlainBlocks::is_shared(CUcontext owner) const {
-  return std::any_of(peerings_.begin(), peerings_.end(), [&](const Peering& each) { return each.owner == owner; });
-}
-
 std::vector<ledger::Allocation> PlainBlocks::blocks_of(CUcontext context) const {
   std::vector<ledger::Allocation> all = table_.movable_in(0, ~Size{0});
   std::erase_if(all, [&](const ledger::Allocation& each) { return each.context != context; });
@@ -19,19 +15,14 @@ void PlainBlocks::release(std::vector<ledger::Allocation>& blocks) {
 }
 
 Answer PlainBlocks::allocate(CUdeviceptr* address, Size size, CUcontext context) {
-  {
-    // It could never move, so the driver may as well have it.
-    const std::lock_guard lock(access_.mutex());
-    if (is_shared(context)) return std::nullopt;
-  }
+  // It could never move, so the driver may as well have it.
+  if (const std::lock_guard lock(access_.mutex()); is_shared(context)) return std::nullopt;
   return spillable_.take_plain(size, [&](std::shared_ptr<Block> block) {
-    try {
+    reported(mover_.gpu, peer_cannot_reach, [&] {
       for (const Peering& since : peerings_) {
         if (since.owner == context) block->grant(full_access(since.user.device));
       }
-    } catch (const Failure& failure) {
-      report(log_, "a peer cannot reach a spillable allocation", failure);
-    }
+    });
     *address = block->address();
     block->requested = size;
     table_.add({*address, block->size(), context, std::move(block)});
@@ -67,7 +58,7 @@ void PlainBlocks::reap(Duration patience) {
   } catch (const Failure&) {
     drained = false;
   }
-  const contexts::Contexts::Pin pin = contexts_.try_pin();
+  const contexts::Contexts::Pin pin = mover_.contexts.try_pin();
   lock.lock();
   if (drained && pin) release(due);
   std::move(due.begin(), due.end(), std::back_inserter(freed_));
@@ -75,22 +66,17 @@ void PlainBlocks::reap(Duration patience) {
 }
 
 CUresult PlainBlocks::mirror_peer_access(CUcontext owner, const contexts::Context& user, bool enabled) {
-  const driver::RelaxedCapture relaxed;
-  const std::lock_guard lock(access_.mutex());
+  const DeviceAccess::Lock lock(access_);
   std::erase_if(peerings_, [&](const Peering& each) { return each.owner == owner && each.user.handle == user.handle; });
   if (enabled) peerings_.push_back({owner, user});
   // Access is granted to a whole device.
   const auto from_there = [&](const Peering& each) { return each.owner == owner && each.user.device == user.device; };
-  if (user.device == device_) return CUDA_SUCCESS;
+  if (user.device == mover_.gpu.device.ordinal) return CUDA_SUCCESS;
   CUmemAccessDesc access = full_access(user.device);
   if (std::none_of(peerings_.begin(), peerings_.end(), from_there)) access.flags = CU_MEM_ACCESS_FLAGS_PROT_NONE;
-  try {
+  return reported(mover_.gpu, peer_cannot_reach, [&] {
     for (const ledger::Allocation& each : blocks_of(owner)) block_of(each).grant(access);
-  } catch (const Failure& failure) {
-    report(log_, "a peer cannot reach a spillable allocation", failure);
-    return failure.result;
-  }
-  return CUDA_SUCCESS;
+  });
 }
 
 void PlainBlocks::release_freed() {

@@ -8,15 +8,9 @@ namespace cugate::spill {
 
 class PlainBlocks {
  public:
-  PlainBlocks(CUdevice device, contexts::Contexts& contexts, const contexts::Captures& captures,
-              ledger::AllocationTable& table, DeviceAccess& access, SpillableAllocator& spillable, ledger::GpuLog& log)
-      : device_(device),
-        contexts_(contexts),
-        captures_(captures),
-        table_(table),
-        access_(access),
-        spillable_(spillable),
-        log_(log) {}
+  PlainBlocks(Mover& mover, const contexts::Captures& captures, ledger::AllocationTable& table,
+              SpillableAllocator& spillable)
+      : mover_(mover), captures_(captures), table_(table), spillable_(spillable) {}
 
   Answer allocate(CUdeviceptr* address, Size size, CUcontext context);
   // Like the driver, it first waits for the work that may use the block. Where it cannot, reap() frees the block.
@@ -38,17 +32,15 @@ class PlainBlocks {
     contexts::Context user;
   };
 
-  bool is_shared(CUcontext owner) const;
+  bool is_shared(CUcontext owner) const { return std::ranges::count(peerings_, owner, &Peering::owner) != 0; }
   std::vector<ledger::Allocation> blocks_of(CUcontext context) const;
   void release(std::vector<ledger::Allocation>& blocks);
 
-  const CUdevice device_;
-  contexts::Contexts& contexts_;
+  Mover& mover_;
+  DeviceAccess& access_ = mover_.access;
   const contexts::Captures& captures_;
   ledger::AllocationTable& table_;
-  DeviceAccess& access_;
   SpillableAllocator& spillable_;
-  ledger::GpuLog& log_;
   std::vector<ledger::Allocation> freed_;  // they stay in the table until their work has ended
   std::atomic<bool> any_freed_{false};
   std::vector<Peering> peerings_;

@@ -1,14 +1,11 @@
 #include "shim/spill/policy.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <optional>
 
 #include "shim/admission/order.hpp"
 
 namespace cugate::spill {
-
-using namespace std::chrono_literals;
 
 Size chunk_size(Size capacity) { return std::clamp<Size>(std::bit_floor(capacity / 512), page, 64 * page); }
 

@@ -8,8 +8,6 @@ namespace cugate::spill {
 // The driver packs smaller blocks into shared pages, and they stay with it.
 inline constexpr Size smallest_block = page / 2 + 1;
 
-constexpr Size round_up(Size size, Size unit) { return (size + unit - 1) / unit * unit; }
-
 // Large enough that the calls around a copy cost little beside it, and small enough to move no more than is needed.
 Size chunk_size(Size capacity);
 // Spilled on top of what a neighbour asks for. The driver takes memory of its own for code and local variables, and

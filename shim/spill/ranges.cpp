@@ -1,13 +1,6 @@
 #include "shim/spill/ranges.hpp"
 
-#include "shim/spill/policy.hpp"
-
 namespace cugate::spill {
-namespace {
-
-constexpr Size alignment = 512;
-
-}  // namespace
 
 void Ranges::add_segment(Address address, Size size) {
   segments_[address] = size;

@@ -1,12 +1,8 @@
 #include "shim/spill/residency.hpp"
-#include <algorithm>
-#include <tuple>
 #include "shim/driver/guards.hpp"
 #include "shim/spill/policy.hpp"
 
 namespace cugate::spill {
-
-using namespace std::chrono_literals;
 
 void Residency::earn(Duration cost) {
   const std::lock_guard lock(mutex_);
@@ -14,19 +10,19 @@ void Residency::earn(Duration cost) {
   const bool renewed = until_ > busy_at_;
   cost_ = renewed ? std::max(cost, cost_) : cost;
   until_ = std::max(until_, busy_at_ + residency_for(cost));
-  member_.own_slot().mine().memory.resident_until = until_;
-  if (!renewed) member_.own_slot().mine().wakeups.memory.wake();
+  gpu_.mine().resident_until = until_;
+  if (!renewed) gpu_.wake_memory_thread();
 }
 
 void Residency::lose(bool interrupted) {
   const std::lock_guard lock(mutex_);
   patient_ = interrupted;
-  member_.own_slot().mine().memory.resident_until = until_ = Time{};
+  gpu_.mine().resident_until = until_ = Time{};
 }
 
 void Residency::await_end(Time deadline) const {
   const auto has_ended = [&] {
-    const auto [me, others] = ledger::snapshot_peers(member_.own_slot());
+    const auto [me, others] = gpu_.peers();
     const auto outranks = [priority = me.priority](const ledger::Peer& peer) {
       return peer.needs_memory_now() && peer.priority > priority;
     };
@@ -46,7 +42,7 @@ Duration Residency::refresh() {
   lock.lock();
   const Duration grace = patient_ ? std::clamp<Duration>(cost_, 20ms, 1s) : 2ms;
   if (busy) busy_at_ = base::now();
-  member_.own_slot().mine().memory.resident_until = base::now() - busy_at_ < grace ? until_ : Time{};
+  gpu_.mine().resident_until = base::now() - busy_at_ < grace ? until_ : Time{};
   return grace / 4;
 }
 

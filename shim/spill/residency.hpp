@@ -2,17 +2,16 @@
 // `resident_until` tells the neighbours. Any thread may call it, and only the board is touched under its lock.
 #pragma once
 
-#include <mutex>
 #include "shim/base/call_barrier.hpp"
 #include "shim/gate/gate.hpp"
-#include "shim/ledger/peers.hpp"
+#include "shim/ledger/own_gpu.hpp"
 
 namespace cugate::spill {
 
 class Residency {
  public:
-  Residency(const board::Member& member, gate::Gate& gate, const base::CallBarrier& barrier)
-      : member_(member), gate_(gate), barrier_(barrier) {}
+  Residency(ledger::OwnGpu& gpu, gate::Gate& gate, const base::CallBarrier& barrier)
+      : gpu_(gpu), gate_(gate), barrier_(barrier) {}
 
   void earn(Duration cost);
   // After a spill, with whether the program wanted the GPU during it.
@@ -24,7 +23,7 @@ class Residency {
   Duration refresh();
 
  private:
-  const board::Member& member_;
+  ledger::OwnGpu& gpu_;
   gate::Gate& gate_;
   const base::CallBarrier& barrier_;
   std::uint64_t serial_seen_ = 0;  // refresh()'s alone

@@ -1,13 +1,10 @@
 #include "shim/spill/restorer.hpp"
 
 #include "shim/admission/ctrl_c.hpp"
-#include "shim/admission/memory_queue.hpp"
-#include "shim/ledger/evictor_thread.hpp"
 
 namespace cugate::spill {
 namespace {
 
-using namespace std::chrono_literals;
 using admission::Progress;
 
 // Residencies come in order of arrival, so only a long queue or a bad board reaches this.
@@ -20,14 +17,16 @@ constexpr Duration longest_stall = 250ms;
 class Restorer::Attempt {
  public:
   // With no patience it takes only what is free.
-  Attempt(Restorer& restorer, Duration patience)
-      : mover_(restorer.mover_), residency_(restorer.residency_), queue_(restorer.queue_), patience_(patience) {}
+  Attempt(Restorer& restorer, Duration patience) : restorer_(restorer), patience_(patience) {}
 
   void run() {
     const auto wanted = [this] { return excess(store_.spilled(), move_ ? move_->under_way() : 0); };
-    queue_.wait({board::Need::restore, patience_, wanted, [this](const auto& look) { return take(look); }});
-    if (stats_.failure) report(mover_.log, "a restore stopped, and the rest stays on the host", *stats_.failure);
-    if (stats_.bytes != 0 || asked_ || stats_.failure) log();
+    restorer_.queue_.wait({board::Need::restore, patience_, wanted, [this](const auto& look) { return take(look); }});
+    if (stats_.failure) report(mover_.gpu, "a restore stopped, and the rest stays on the host", *stats_.failure);
+    if (stats_.bytes == 0 && !asked_ && !stats_.failure) return;
+    log::Fields fields = stats_.record(mover_.gpu.record());
+    fields.time("duration_us", duration_).time("waited_us", base::now() - arrival_ - duration_);
+    mover_.gpu.write("restore", fields.number("spilled", store_.spilled()));
   }
 
   // The next spill may have begun since.
@@ -52,7 +51,7 @@ class Restorer::Attempt {
 
     // Where it cannot all come back, the neighbours keep their headroom.
     const bool whole = look.verdict.shortfall <= (look.last ? 0 : admission::spillable_by(ledger::donors(others, me)));
-    if (restore_one(excess(look.verdict.available, whole ? 0 : headroom(mover_.device.capacity)))) {
+    if (restore_one(excess(look.verdict.available, whole ? 0 : headroom(mover_.gpu.device.capacity)))) {
       progress_at_ = base::now();
       return Progress::some;
     }
@@ -68,7 +67,7 @@ class Restorer::Attempt {
     move_.reset();
     if (turn_began_) duration_ += base::now() - *turn_began_;
     turn_began_.reset();
-    if (stats_.bytes != 0) residency_.earn(duration_);
+    if (stats_.bytes != 0) restorer_.residency_.earn(duration_);
     return Progress::done;
   }
 
@@ -81,8 +80,7 @@ class Restorer::Attempt {
         stats_.failure = failure;
         return false;
       }
-      const std::vector<Chunk*> chunks = store_.spilled_chunks();
-      waiting_.assign(chunks.begin(), chunks.end());
+      waiting_ = store_.spilled_chunks();
     }
     const auto next =
         std::partition_point(waiting_.begin(), waiting_.end(), [&](Chunk* chunk) { return chunk->size() > available; });
@@ -96,16 +94,8 @@ class Restorer::Attempt {
     return true;
   }
 
-  void log() const {
-    log::Fields fields = mover_.log.record();
-    stats_.add_to(fields);
-    fields.time("duration_us", duration_).time("waited_us", base::now() - arrival_ - duration_);
-    mover_.log.write("restore", fields.number("spilled", store_.spilled()));
-  }
-
-  Mover& mover_;
-  Residency& residency_;
-  admission::MemoryQueue& queue_;
+  Restorer& restorer_;
+  Mover& mover_ = restorer_.mover_;
   ChunkStore& store_ = mover_.store;
   const Duration patience_;
   const Time arrival_ = base::now();
@@ -134,14 +124,14 @@ void Restorer::reset() {
 
 void Restorer::run(bool insist) {
   if (insist ? !is_possible() : !is_due()) return;
-  const ledger::Counted waiter = queue_.count_waiter();
+  const auto waiter = queue_.count_waiter();
   const std::unique_lock lock = admission::lock_unless_interrupted(running_);
   if (!lock || (insist ? !is_possible() : !is_due())) return;
 
   const bool may_ask = insist || base::now() >= ask_at_.load();
   std::optional<gate::GateBypass> bypass;
   if (may_ask) bypass.emplace(mover_.gate);
-  Attempt attempt(*this, may_ask ? std::chrono::ceil<Duration>(settings_()->process.oom_wait) : Duration());
+  Attempt attempt(*this, may_ask ? std::chrono::ceil<Duration>(mover_.gpu.settings()->process.oom_wait) : Duration());
   attempt.run();
   if (attempt.was_whole()) return;
 

@@ -10,15 +10,8 @@ namespace cugate::spill {
 
 class Restorer {
  public:
-  Restorer(Mover& mover, Residency& residency, const contexts::Captures& captures, admission::MemoryQueue& queue,
-           CurrentSettings settings)
-      : mover_(mover),
-        residency_(residency),
-
-        captures_(captures),
-
-        queue_(queue),
-        settings_(std::move(settings)) {}
+  Restorer(Mover& mover, Residency& residency, const contexts::Captures& captures, admission::MemoryQueue& queue)
+      : mover_(mover), residency_(residency), captures_(captures), queue_(queue) {}
 
   // Whether anything is spilled, and this thread should try now.
   bool is_due() const;
@@ -34,11 +27,8 @@ class Restorer {
 
   Mover& mover_;
   Residency& residency_;
-
   const contexts::Captures& captures_;
-
   admission::MemoryQueue& queue_;
-  const CurrentSettings settings_;
   ChunkStore& store_ = mover_.store;
   std::mutex running_;
   // Looking for room costs little. Asking runs the neighbours' evictors, and a failed move holds the program.

@@ -1,8 +1,5 @@
 #include "shim/spill/spill.hpp"
 
-#include <tuple>
-#include "shim/base/message.hpp"
-
 namespace cugate::spill {
 
 void Spill::Description::correct(CUpointer_attribute attribute, void* value) const {
@@ -26,20 +23,15 @@ bool Spill::supports(CUdevice device) {
 }
 
 void Spill::add(GpuSpill& gpu) {
-  const CUdevice device = gpu.mover.device.ordinal;
+  const CUdevice device = gpu.mover.gpu.device.ordinal;
   const std::lock_guard lock(access_.mutex());
   if (stopped_) gpu.mover.store.pin_all();
   gpus_[device] = &gpu;
   extent_ = std::max<std::size_t>(extent_.load(), device + 1);
 }
 
-GpuSpill* Spill::on(CUdevice device) const {
-  return device >= 0 && static_cast<std::size_t>(device) < gpus_.size() ? gpus_[device].load() : nullptr;
-}
-
 void Spill::forget_context(CUcontext context) {
-  const driver::RelaxedCapture relaxed;
-  const std::lock_guard lock(access_.mutex());
+  const DeviceAccess::Lock lock(access_);
   each_gpu([&](GpuSpill& gpu) {
     gpu.plain.forget_context(context);
     gpu.arenas.forget_context(context);
@@ -75,26 +67,26 @@ CUresult Spill::settle() {
   each_gpu([&](GpuSpill& gpu) {
     ChunkStore& store = gpu.mover.store;
     if (store.is_settled()) return;
-    const driver::RelaxedCapture relaxed;
-    const std::lock_guard lock(access_.mutex());
-    try {
+    const DeviceAccess::Lock lock(access_);
+    const CUresult own = reported(gpu.mover.gpu, "calls fail until spilled memory can be mapped", [&] {
       while (!store.is_settled()) store.settle_one();
-    } catch (const Failure& failure) {
-      report(gpu.mover.log, "calls fail until spilled memory can be mapped", failure);
-      result = failure.result;
-    }
+    });
+    if (own != CUDA_SUCCESS) result = own;
   });
   return result;
 }
 
 Answer Spill::free(CUdeviceptr address, std::optional<CUstream> stream) {
-  std::unique_lock lock(access_.mutex());
-  const std::optional<Description> found = describe(address);
-  lock.unlock();
+  const std::optional<Description> found = look_up(address);
   if (!found) return std::nullopt;
   GpuSpill& gpu = *on(found->device);
   if (const Answer answer = gpu.plain.free(address, !stream)) return answer;
   return gpu.arenas.free(address, stream).value_or(CUDA_ERROR_INVALID_VALUE);
+}
+
+std::optional<Spill::Description> Spill::look_up(CUdeviceptr address) const {
+  const std::lock_guard lock(access_.mutex());
+  return describe(address);
 }
 
 std::optional<Spill::Description> Spill::describe(CUdeviceptr address) const {
@@ -114,12 +106,7 @@ CUresult Spill::inspect(CUdeviceptr address, const Attempt& attempt,
     lock.unlock();
     return attempt();
   }
-  try {
-    for (const MappedChunk& each : chunks_in(table_, address, 1)) each.chunk->settle();
-  } catch (const Failure& failure) {
-    return failure.result;
-  }
-  const CUresult result = attempt();
+  const CUresult result = on_settled(chunks_in(table_, address, 1), attempt);
   if (result == CUDA_SUCCESS && correct) correct(*found);
   return result;
 }
@@ -130,15 +117,9 @@ CUresult Spill::expose(const Chunks& chunks, const Attempt& attempt) {
   for (int tries = 0;; ++tries) {
     std::unique_lock lock(access_.mutex());
     const std::vector<MappedChunk> all = chunks();
-    const auto away =
-        std::find_if(all.begin(), all.end(), [](const MappedChunk& each) { return each.chunk->is_spilled(); });
+    const auto away = std::ranges::find_if(all, [](const MappedChunk& each) { return each.chunk->is_spilled(); });
     if (away == all.end()) {
-      try {
-        for (const MappedChunk& each : all) each.chunk->settle();
-      } catch (const Failure& failure) {
-        return failure.result;
-      }
-      const CUresult result = attempt();
+      const CUresult result = on_settled(all, attempt);
       if (result != CUDA_SUCCESS) return result;
       for (const MappedChunk& each : all) each.chunk->pin();
       return result;
@@ -146,7 +127,7 @@ CUresult Spill::expose(const Chunks& chunks, const Attempt& attempt) {
     GpuSpill& gpu = *on(away->chunk->properties().location.id);
     lock.unlock();
     if (tries == most_tries) {
-      gpu.mover.log.warn_once("spilled memory cannot be shared, and the GPU has no room for it");
+      gpu.mover.gpu.warn_once("spilled memory cannot be shared, and the GPU has no room for it");
       return CUDA_ERROR_OUT_OF_MEMORY;
     }
     gpu.restorer.run(true);
@@ -160,16 +141,14 @@ CUresult Spill::expose(CUdeviceptr address, Size size, const Attempt& attempt) {
 CUresult Spill::expose(Name name, const Handles::WithHandle& attempt) {
   Chunk* chunk = nullptr;
   const auto chunks = [&] {
-    chunk = handles_.find(name);
+    chunk = handles.find(name);
     return chunk != nullptr ? std::vector{MappedChunk{chunk}} : std::vector<MappedChunk>();
   };
   return expose(chunks, [&] { return chunk != nullptr ? attempt(chunk->handle().get()) : CUDA_ERROR_INVALID_VALUE; });
 }
 
 CUresult Spill::expose_allocation(CUdeviceptr address, const Attempt& attempt) {
-  std::unique_lock lock(access_.mutex());
-  const Extent extent = describe(address).value_or(Description{}).extent.value_or(Extent{address, 1});
-  lock.unlock();
+  const Extent extent = look_up(address).value_or(Description{}).extent.value_or(Extent{address, 1});
   return expose(extent.address, extent.size, attempt);
 }
 
@@ -184,14 +163,12 @@ void Spill::stop_moving() {
 }
 
 void Spill::explain_refusal(const char* call, CUdeviceptr address) {
-  std::unique_lock lock(access_.mutex());
-  const std::optional<Description> found = describe(address);
-  lock.unlock();
+  const std::optional<Description> found = look_up(address);
   if (!found || !found->extent) return;
   const std::string message = std::string(call) +
                               " does not work on memory that can be spilled: take \"spill\" out of " +
                               "the `evict` setting for this program";
-  on(found->device)->mover.log.warn_once(message);
+  on(found->device)->mover.gpu.warn_once(message);
   if (!explained_.exchange(true)) base::tell_user(message);
 }
 

@@ -47,17 +47,19 @@ class Spill {
   };
 
   Spill(contexts::Contexts& contexts, ledger::AllocationTable& table, DeviceAccess& access)
-      : contexts_(contexts), table_(table), access_(access) {}
+      : handles(table, access), contexts_(contexts), table_(table), access_(access) {}
 
   // Whether the GPU has virtual memory in pages of 2 MiB.
   static bool supports(CUdevice device);
   // Such a GPU, which outlives this. One thread at a time.
   void add(GpuSpill& gpu);
   // Null unless the device has joined and can spill.
-  GpuSpill* on(CUdevice device) const;
+  GpuSpill* on(CUdevice device) const {
+    return static_cast<std::size_t>(device) < most_gpus ? gpus_[device].load() : nullptr;
+  }
   void forget_context(CUcontext context);
 
-  Handles& handles() { return handles_; }
+  Handles handles;
   // With a stream, in its order.
   Answer free(CUdeviceptr address, std::optional<CUstream> stream);
   // Makes a call that asks about an address. `correct` follows it if it succeeds on spillable memory.
@@ -73,29 +75,28 @@ class Spill {
   // After a call has failed: if that was for being given spillable memory, says which setting to change.
   void explain_refusal(const char* call, CUdeviceptr address);
 
+ private:
+  static constexpr std::size_t most_gpus = 64;
+  using Chunks = std::function<std::vector<MappedChunk>()>;
+
   template <class Visit>
   void each_gpu(Visit visit) const {
     for (std::size_t device = 0, end = extent_.load(); device < end; ++device) {
       if (GpuSpill* gpu = gpus_[device].load()) visit(*gpu);
     }
   }
-
- private:
-  static constexpr std::size_t most_gpus = 64;
-  using Chunks = std::function<std::vector<MappedChunk>()>;
-
   CUresult enter_with_care();
   CUresult settle();
   CUresult expose(const Chunks& chunks, const Attempt& attempt);
-  std::optional<Description> describe(CUdeviceptr address) const;
+  std::optional<Description> look_up(CUdeviceptr address) const;
+  std::optional<Description> describe(CUdeviceptr address) const;  // the same under DeviceAccess::mutex()
 
   contexts::Contexts& contexts_;
   ledger::AllocationTable& table_;
   DeviceAccess& access_;
-  Handles handles_{table_, access_};
   bool stopped_ = false;  // guarded by DeviceAccess::mutex()
   std::array<std::atomic<GpuSpill*>, most_gpus> gpus_{};
-  std::atomic<std::size_t> extent_{0};
+  std::atomic<std::size_t> extent_{0};  // one past the last that is set
   std::atomic<bool> explained_{false};
 };
 

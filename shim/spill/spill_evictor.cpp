@@ -1,12 +1,9 @@
 #include "shim/spill/spill_evictor.hpp"
 
-#include "shim/base/futex.hpp"
 #include "shim/base/thread.hpp"
 
 namespace cugate::spill {
 namespace {
-
-using namespace std::chrono_literals;
 
 // Processes that take turns need the same pages again and again.
 constexpr Duration pages_kept = 10s;
@@ -14,7 +11,7 @@ constexpr Duration pages_kept = 10s;
 }  // namespace
 
 void SpillEvictor::start() {
-  store_.pages().set_limit(settings_()->process.spill_limit);
+  store_.pages().read_limits();
   base::start_thread("cugate-spill", [this] { maintain(); });
 }
 
@@ -25,15 +22,15 @@ bool SpillEvictor::prepare(std::string_view reason, Time deadline) {
 
 Size SpillEvictor::amount_for(const evict::Eviction& eviction) const {
   if (eviction.reason == "manual" || eviction.reason == "idle") return largest_size;
-  const Size extra = eviction.reason == "oom" ? headroom(mover_.device.capacity) : 0;
+  const Size extra = eviction.reason == "oom" ? headroom(gpu_.device.capacity) : 0;
   return std::min(excess(eviction.wanted + extra, eviction.freed()), store_.spillable());
 }
 
 bool SpillEvictor::evict(const evict::Eviction& eviction) {
   const Time began = base::now();
-  store_.pages().set_limit(settings_()->process.spill_limit);
+  store_.pages().read_limits();
   if (store_.pages().room() < page) {
-    mover_.log.warn_once("nothing more can be spilled: spill_limit is reached, or the host has no memory to spare");
+    gpu_.warn_once("nothing more can be spilled: spill_limit is reached, or the host has no memory to spare");
     return false;
   }
   MoveStats stats;
@@ -66,19 +63,17 @@ bool SpillEvictor::evict(const evict::Eviction& eviction) {
   } catch (const Failure& failure) {
     stats.failure = failure;
   }
-  if (stats.failure) report(mover_.log, "a spill stopped, and the rest stays on the GPU", *stats.failure);
+  if (stats.failure) report(gpu_, "a spill stopped, and the rest stays on the GPU", *stats.failure);
   if (stats.bytes == 0 && !stats.failure) return true;
-  log::Fields fields = mover_.log.record().text("reason", eviction.reason);
-  stats.add_to(fields);
+  log::Fields fields = stats.record(gpu_.record().text("reason", eviction.reason));
   fields.time("duration_us", base::now() - began).number("prepared", stats.prepared);
-  mover_.log.write("spill", fields.number("spilled", store_.spilled()));
+  gpu_.write("spill", fields.number("spilled", store_.spilled()));
   return true;
 }
 
 void SpillEvictor::trim() {
   plain_.reap(mover_.gate.rules().max_wait);
-  const driver::RelaxedCapture relaxed;
-  const std::lock_guard lock(access_.mutex());
+  const DeviceAccess::Lock lock(access_);
   arenas_.trim_all();
 }
 
@@ -89,18 +84,14 @@ void SpillEvictor::maintain() {
     for (bool more = true, first = true; more; first = false) {
       const Time now = base::now();
       if (store_.movable() + store_.pages().prepared() != 0 && now >= due) {
-        store_.pages().set_limit(settings_()->process.spill_limit);
+        store_.pages().read_limits();
         due = now + 1s;
       }
       store_.publish();
-      const bool idle = activity_.idle_for(mover_.device.ordinal) >= idle_after;
-      member_.own_slot().mine().memory.offered = idle ? store_.spillable() : 0;
-      try {
-        more = tidy(first);
-      } catch (const Failure& failure) {
-        report(mover_.log, "host memory could not be made ready", failure);
-        more = false;
-      }
+      const bool idle = activity_.idle_for(gpu_.device.ordinal) >= idle_after;
+      gpu_.mine().offered = idle ? store_.spillable() : 0;
+      more = false;
+      reported(gpu_, "host memory could not be made ready", [&] { more = tidy(first); });
     }
   }
 }
@@ -111,7 +102,7 @@ bool SpillEvictor::tidy(bool first) {
   std::unique_lock lock(access_.mutex(), std::try_to_lock);
   if (!pin || !lock || access_.barrier().is_closed()) return false;
   std::optional<driver::CurrentContext> current;
-  if (CUcontext context = mover_.contexts.first_on(mover_.device.ordinal)) current.emplace(context);
+  if (CUcontext context = mover_.contexts.first_on(gpu_.device.ordinal)) current.emplace(context);
   if (first) arenas_.trim_idle();
   // No hooked call needs this before it passes the barrier, but whatever else has the addresses does.
   const bool unwanted = base::now() - spilled_at_.load() >= idle_after && !queue_.waiting();
@@ -122,9 +113,8 @@ bool SpillEvictor::tidy(bool first) {
     return true;
   }
   // Making a page holds a lock in the kernel's driver that every process's move needs.
-  const ledger::PeerSnapshot snapshot = ledger::snapshot_peers(member_.own_slot());
-  if (std::any_of(snapshot.others.begin(), snapshot.others.end(), std::mem_fn(&ledger::Peer::needs_memory_now)))
-    return false;
+  const ledger::PeerSnapshot snapshot = gpu_.peers();
+  if (std::ranges::any_of(snapshot.others, &ledger::Peer::needs_memory_now)) return false;
   std::vector<Size> sizes;
   if (const Size wanted = pages_wanted(snapshot); wanted != 0) {
     for (const Chunk* chunk : store_.choose_to_spill(wanted)) sizes.push_back(chunk->size());
@@ -134,12 +124,12 @@ bool SpillEvictor::tidy(bool first) {
 }
 
 Size SpillEvictor::pages_wanted(const ledger::PeerSnapshot& snapshot) {
-  const board::OwnSlot& own_slot = member_.own_slot();
-  const auto& [me, others] = snapshot;
-  const Usage gpu{own_slot.header().memory.used, mover_.device.capacity};
+  const board::OwnSlot& own_slot = gpu_.slot();
+  const Usage gpu{own_slot.header().memory.used, gpu_.device.capacity};
   // Nobody will ask a process that is alone.
   if (ledger::is_alone(own_slot)) return high_water_ = 0;
-  const Size expected = store_.spilled() + expected_spill(others, me, gpu, own_slot.header().rules.target);
+  const Size expected =
+      store_.spilled() + expected_spill(snapshot.others, snapshot.me, gpu, own_slot.header().rules.target);
   const Time now = base::now();
   if (expected >= high_water_ || now - high_water_at_ > pages_kept) {
     high_water_ = expected;

@@ -13,18 +13,15 @@ namespace cugate::spill {
 
 class SpillEvictor final : public evict::Evictor {
  public:
-  SpillEvictor(Mover& mover, const board::Member& member, evict::ProgramActivity& activity,
-               const admission::MemoryQueue& queue, Residency& residency, Restorer& restorer, PlainBlocks& plain,
-               Arenas& arenas, CurrentSettings settings)
+  SpillEvictor(Mover& mover, evict::ProgramActivity& activity, const admission::MemoryQueue& queue,
+               Residency& residency, Restorer& restorer, PlainBlocks& plain, Arenas& arenas)
       : mover_(mover),
-        member_(member),
         activity_(activity),
         queue_(queue),
         residency_(residency),
         restorer_(restorer),
         plain_(plain),
-        arenas_(arenas),
-        settings_(std::move(settings)) {}
+        arenas_(arenas) {}
 
   // Throws std::system_error.
   void start();
@@ -45,14 +42,13 @@ class SpillEvictor final : public evict::Evictor {
   Size pages_wanted(const ledger::PeerSnapshot& snapshot);
 
   Mover& mover_;
-  const board::Member& member_;
   evict::ProgramActivity& activity_;
   const admission::MemoryQueue& queue_;
   Residency& residency_;
   Restorer& restorer_;
   PlainBlocks& plain_;
   Arenas& arenas_;
-  const CurrentSettings settings_;
+  ledger::OwnGpu& gpu_ = mover_.gpu;
   ChunkStore& store_ = mover_.store;
   DeviceAccess& access_ = mover_.access;
   std::atomic<Time> spilled_at_{};

@@ -3,25 +3,22 @@
 namespace cugate::spill {
 
 CUmemAllocationProp SpillableAllocator::plain_properties() const {
-  int rdma = 0;
-  driver::cuda().cuDeviceGetAttribute(&rdma, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED,
-                                      device_.ordinal);
   CUmemAllocationProp properties{.type = CU_MEM_ALLOCATION_TYPE_PINNED,
-                                 .location = {CU_MEM_LOCATION_TYPE_DEVICE, device_.ordinal}};
-  properties.allocFlags.gpuDirectRDMACapable = rdma != 0 ? 1 : 0;
+                                 .location = {CU_MEM_LOCATION_TYPE_DEVICE, gpu_.device.ordinal}};
+  properties.allocFlags.gpuDirectRDMACapable =
+      gpu_.attribute(CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED) != 0 ? 1 : 0;
   return properties;
 }
 
 bool SpillableAllocator::neighbours_can_spill() const {
   if (allocator_.patience() == Duration::zero()) return false;
-  const auto [me, others] = ledger::snapshot_peers(member_.own_slot());
+  const auto [me, others] = gpu_.peers();
   return admission::spillable_by(ledger::donors(others, me)) != 0;
 }
 
 Time SpillableAllocator::end_of_residencies() const {
   Time end = base::now();
-  for (const ledger::Peer& other : ledger::snapshot_peers(member_.own_slot()).others)
-    end = std::max(end, other.resident_until);
+  for (const ledger::Peer& other : gpu_.peers().others) end = std::max(end, other.resident_until);
   return end;
 }
 
@@ -31,7 +28,7 @@ CUresult SpillableAllocator::take(ledger::Kind kind, Size size, const CUmemAlloc
   const driver::RelaxedCapture relaxed;
   // Only the wait for a move earns a residency, and not that for another's residency.
   Time began = base::now();
-  const Size capacity = device_.capacity;
+  const Size capacity = gpu_.device.capacity;
   bool keeps_headroom = true, crowded = false, trimmed = false;
   std::shared_ptr<Block> block;
 
@@ -42,10 +39,10 @@ CUresult SpillableAllocator::take(ledger::Kind kind, Size size, const CUmemAlloc
     crowded = keeps_headroom && free >= size && free - size < headroom(capacity) / 2 && neighbours_can_spill();
     if (free < size || crowded) return CUDA_ERROR_OUT_OF_MEMORY;
     try {
-      block = std::make_shared<Block>(store_, kind, size, properties);
+      block = std::make_shared<Block>(mover_.store, kind, size, properties);
     } catch (const Failure& failure) {
       if (kind == ledger::Kind::plain && failure.result != CUDA_ERROR_OUT_OF_MEMORY)
-        report(log_, "an allocation cannot be spilled", failure);
+        report(gpu_, "an allocation cannot be spilled", failure);
       return failure.result;
     }
     if (queue_.waiting()) residency_.earn(std::max(base::now() - began, Duration::zero()));
@@ -64,9 +61,9 @@ CUresult SpillableAllocator::take(ledger::Kind kind, Size size, const CUmemAlloc
   const auto allocate = [&] {
     auto [result, hold] = allocator_.allocate(size, std::cref(attempt));
     if (!hold) return result;
-    ledger::Ledger::Charge charge = hold->commit(kind, size);
-    const std::lock_guard lock(access_.mutex());
-    block->enlist(store_, std::move(charge));
+    ledger::Ledger::Charge charge = ledger::Ledger::commit(std::move(hold), kind, size);
+    const std::lock_guard lock(mover_.access.mutex());
+    block->enlist(mover_.store, std::move(charge));
     keep(std::move(block));
     return result;
   };

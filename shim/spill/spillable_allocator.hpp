@@ -16,21 +16,15 @@ class SpillableAllocator {
   // Takes the new block, under DeviceAccess::mutex().
   using Keep = std::function<void(std::shared_ptr<Block>)>;
 
-  SpillableAllocator(const driver::Device& device, const board::Member& member, allocate::Allocator& allocator,
-                     ledger::Caches& caches, ledger::UsageProbe& probe, admission::MemoryQueue& queue,
-                     DeviceAccess& access, ChunkStore& store, Restorer& restorer, Residency& residency,
-                     ledger::GpuLog& log)
-      : device_(device),
-        member_(member),
+  SpillableAllocator(Mover& mover, allocate::Allocator& allocator, ledger::Caches& caches, ledger::UsageProbe& probe,
+                     admission::MemoryQueue& queue, Restorer& restorer, Residency& residency)
+      : mover_(mover),
         allocator_(allocator),
         caches_(caches),
         probe_(probe),
         queue_(queue),
-        access_(access),
-        store_(store),
         restorer_(restorer),
-        residency_(residency),
-        log_(log) {}
+        residency_(residency) {}
 
   // `make_room` is tried before the neighbours are asked.
   CUresult take(ledger::Kind kind, Size size, const CUmemAllocationProp& properties, const Keep& keep,
@@ -43,17 +37,14 @@ class SpillableAllocator {
   bool neighbours_can_spill() const;
   Time end_of_residencies() const;
 
-  const driver::Device& device_;
-  const board::Member& member_;
+  Mover& mover_;
+  ledger::OwnGpu& gpu_ = mover_.gpu;
   allocate::Allocator& allocator_;
   ledger::Caches& caches_;
   ledger::UsageProbe& probe_;
   admission::MemoryQueue& queue_;
-  DeviceAccess& access_;
-  ChunkStore& store_;
   Restorer& restorer_;
   Residency& residency_;
-  ledger::GpuLog& log_;
   const CUmemAllocationProp properties_ = plain_properties();
 };
 

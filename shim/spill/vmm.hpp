@@ -2,11 +2,8 @@
 #pragma once
 
 #include <stdexcept>
-#include <utility>
 
-#include "shim/driver/cuda.hpp"
-#include "shim/ledger/gpu_log.hpp"
-#include "shim/ledger/policy.hpp"
+#include "shim/ledger/own_gpu.hpp"
 
 namespace cugate::spill {
 
@@ -20,8 +17,20 @@ struct Failure : std::runtime_error {
 };
 
 // One warning for each kind of failure that lasts.
-inline void report(ledger::GpuLog& log, const std::string& about, const Failure& failure) {
-  if (!failure.is_transient()) log.warn_once(about + ": " + failure.what());
+inline void report(ledger::OwnGpu& gpu, const std::string& about, const Failure& failure) {
+  if (!failure.is_transient()) gpu.warn_once(about + ": " + failure.what());
+}
+
+// Takes the step. Returns success, or reports its Failure and returns the result of that.
+template <class Step>
+CUresult reported(ledger::OwnGpu& gpu, const char* about, Step step) {
+  try {
+    step();
+    return CUDA_SUCCESS;
+  } catch (const Failure& failure) {
+    report(gpu, about, failure);
+    return failure.result;
+  }
 }
 
 inline Failure refused(const std::string& call, CUresult result) {
@@ -79,6 +88,7 @@ class Window {
   }
   ~Window() { driver::cuda().cuMemUnmap(address(), range_.size()); }
   CUdeviceptr address() const { return range_.address(); }
+  Size size() const { return range_.size(); }
 
  private:
   Reservation range_;

@@ -34,7 +34,8 @@ def test_the_library_exports_its_hooks_and_its_api_alone(prefix):
     lines = call("nm", "--dynamic", "--defined-only", prefix / "lib/libcugate.so").splitlines()
     exports = {line.split()[2] for line in lines if " A " not in line}
     tables = "".join(file.read_text() for file in ROOT.glob("shim/hooks/*.def"))
-    hooks = re.findall(r"^(?:HOOK|ENTRY)\((\w+)", tables, re.MULTILINE)
+    rows = re.findall(r"^(?:HOOK|ENTRY)(_PT..)?\((\w+)", tables, re.MULTILINE)
+    hooks = {name + suffix for twin, name in rows for suffix in ("", twin.lower())}
     assert exports == {
         *(f"{name}@CUGATE_HOOKS" for name in hooks),
         "__asan_default_options@@CUGATE_1",

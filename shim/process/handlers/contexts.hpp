@@ -17,10 +17,10 @@ inline bool primary_is_gone(CUdevice device) {
 template <class Create>
 CUresult creating(Process& process, CUcontext* context, CUdevice device, bool primary, Create create) {
   Gpu* gpu = process.gpu(device);
-  const std::vector<contexts::Context> known = process.contexts().on_device(device);
+  const std::vector<contexts::Context> known = process.contexts.on_device(device);
   const bool exists = primary && !known.empty() && known.front().primary;
   const auto attempt = [&] {
-    const auto one_change = process.contexts().changing();
+    const auto one_change = process.contexts.changing();
     const driver::ChannelGroups::Creating on_device(device);
     const bool fresh = !primary || primary_is_gone(device);
     const CUresult result = create();
@@ -31,17 +31,15 @@ CUresult creating(Process& process, CUcontext* context, CUdevice device, bool pr
   return gpu == nullptr || context == nullptr || exists ? attempt() : gpu->memory().allocator().create_context(attempt);
 }
 
-// `is_gone` says whether a call that succeeded has destroyed the context.
-template <class Destroy, class IsGone>
-CUresult destroying(Process& process, CUcontext context, Destroy destroy, IsGone is_gone) {
-  const auto one_change = process.contexts().changing();
-  const auto no_pins = process.contexts().exclude_pins();
+// `is_gone` says whether a call that succeeded has destroyed the context. Without it, each has.
+inline CUresult destroying(Process& process, CUcontext context, const Attempt& destroy,
+                           const std::function<bool()>& is_gone = {}) {
+  const auto one_change = process.contexts.changing();
+  const auto no_pins = process.contexts.exclude_pins();
   const CUresult result = destroy();
-  if (result == CUDA_SUCCESS && context != nullptr && is_gone()) process.forget_context(context);
+  if (result == CUDA_SUCCESS && context != nullptr && (!is_gone || is_gone())) process.forget_context(context);
   return result;
 }
-
-inline bool always() { return true; }
 
 // Every version ends with the device.
 constexpr auto create_context = [](Process& process, auto& real, CUcontext* context, auto... rest) {
@@ -54,8 +52,7 @@ constexpr auto retain_primary_context = [](Process& process, auto& real, CUconte
 };
 
 constexpr auto destroy_context = [](Process& process, auto& real, CUcontext context) {
-  return destroying(
-      process, context, [&] { return real(context); }, always);
+  return destroying(process, context, [&] { return real(context); });
 };
 
 // The context must be current, and stays so unless this was its last use.
@@ -89,14 +86,14 @@ constexpr auto create_green_context = [](Process& process, auto& real, CUgreenCt
 constexpr auto destroy_green_context = [](Process& process, auto& real, CUgreenCtx green) {
   CUcontext context = nullptr;
   driver::cuda().cuCtxFromGreenCtx(&context, green);
-  const std::optional<contexts::Context> known = process.contexts().find(context);
+  const std::optional<contexts::Context> known = process.contexts.find(context);
   const auto destroy = [&] {
     const CUresult result = real(green);
     CUcontext primary = known ? process.primary_context(known->device) : nullptr;
     if (primary != nullptr && primary_is_gone(known->device)) process.forget_context(primary);
     return result;
   };
-  return destroying(process, context, destroy, always);
+  return destroying(process, context, destroy);
 };
 
 constexpr auto release_primary_context = [](Process& process, auto& real, CUdevice device) {
@@ -105,13 +102,12 @@ constexpr auto release_primary_context = [](Process& process, auto& real, CUdevi
 };
 
 constexpr auto reset_primary_context = [](Process& process, auto& real, CUdevice device) {
-  return destroying(
-      process, process.primary_context(device), [&] { return real(device); }, always);
+  return destroying(process, process.primary_context(device), [&] { return real(device); });
 };
 
 constexpr auto unload_code = [](Process& process, auto& real, auto code) {
   const CUresult result = real(code);
-  process.priorities().forget_kernels();
+  process.priorities.forget_kernels();
   return result;
 };
 

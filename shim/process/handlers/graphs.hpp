@@ -1,8 +1,6 @@
-// Handlers for executable graphs. The program's call goes to the driver first, and cugate follows if it succeeded.
+// Handlers for graphs. The program's call goes to the driver first, and cugate follows if it succeeded.
 #pragma once
 
-#include "shim/allocate/pool_handlers.hpp"
-#include "shim/driver/guards.hpp"
 #include "shim/process/handlers/launches.hpp"
 
 namespace cugate::process::handlers {
@@ -12,16 +10,31 @@ using driver::Cuda;
 template <contexts::Flavour F>
 constexpr auto launch_graph = [](Process& process, auto& real, CUgraphExec exec, CUstream stream) {
   gate::StreamTracker* tracker = tracker_to_gate(process, explicit_stream(stream, F));
-  const auto executable = tracker != nullptr ? process.graphs().find(exec) : nullptr;
+  const auto executable = tracker != nullptr ? process.graphs.find(exec) : nullptr;
   if (!executable) return gated(tracker, {launch::Kind::whole_graph, exec}, [&] { return real(exec, stream); });
   return executable->launch(*tracker, [&](CUgraphExec chosen) { return real(chosen, stream); });
 };
 
-// For a launch or an upload, at which a graph takes its memory.
+// A graph takes its memory when it is uploaded or launched. A program without such graphs pays one load.
 template <contexts::Flavour F, const auto& Handler>
 constexpr auto with_graph_memory = [](Process& process, auto& real, CUgraphExec exec, CUstream stream) {
-  return allocate::handlers::running_graph(process.allocators(), exec, explicit_stream(stream, F),
-                                           [&] { return Handler(process, real, exec, stream); });
+  const auto call = [&] { return Handler(process, real, exec, stream); };
+  const CUstream target = explicit_stream(stream, F);
+  Gpu* gpu = process.table.graphs_allocate() && !process.captures.captures(target) ? process.gpu_of(target) : nullptr;
+  return gpu != nullptr ? gpu->memory().allocator().run_graph(exec, target, std::cref(call)) : call();
+};
+
+// For cuGraphCreate and cuGraphClone. Graphs are counted so that no cache is emptied under one.
+constexpr auto create_graph = [](Process& process, auto& real, CUgraph* graph, auto from) {
+  const CUresult result = real(graph, from);
+  if (result == CUDA_SUCCESS) process.live_graphs.created(*graph);
+  return result;
+};
+
+constexpr auto destroy_graph = [](Process& process, auto& real, CUgraph graph) {
+  const CUresult result = real(graph);
+  if (result == CUDA_SUCCESS) process.live_graphs.destroyed(graph);
+  return result;
 };
 
 // From the arguments of each call that instantiates. cuGraphExecGetFlags does not give them all back.
@@ -31,24 +44,24 @@ inline cuuint64_t instantiation_flags(CUgraphNode*, char*, std::size_t) { return
 
 constexpr auto instantiate_graph = [](Process& process, auto& real, CUgraphExec* exec, CUgraph graph, auto... rest) {
   const CUresult result = real(exec, graph, rest...);
-  const auto context = result == CUDA_SUCCESS ? process.contexts().current() : std::nullopt;
-  if (result == CUDA_SUCCESS) process.live_graphs().created(*exec, context ? context->handle : nullptr);
+  const auto context = result == CUDA_SUCCESS ? process.contexts.current() : std::nullopt;
+  if (result == CUDA_SUCCESS) process.live_graphs.created(*exec, context ? context->handle : nullptr);
   if (Gpu* gpu = context ? process.gpu(context->device) : nullptr) {
-    process.graphs().instantiated(*exec, graph, instantiation_flags(rest...), context->handle, gpu->gate());
+    process.graphs.instantiated(*exec, graph, instantiation_flags(rest...), context->handle, gpu->gate());
   }
   return result;
 };
 
 constexpr auto destroy_exec = [](Process& process, auto& real, CUgraphExec exec) {
-  process.graphs().forget(exec);
+  process.graphs.forget(exec);
   const CUresult result = real(exec);
-  if (result == CUDA_SUCCESS) process.live_graphs().destroyed(exec);
+  if (result == CUDA_SUCCESS) process.live_graphs.destroyed(exec);
   return result;
 };
 
 template <class Follow>
 CUresult following(Process& process, CUgraphExec exec, CUresult result, Follow follow) {
-  if (const auto executable = result == CUDA_SUCCESS ? process.graphs().find(exec) : nullptr) follow(*executable);
+  if (const auto executable = result == CUDA_SUCCESS ? process.graphs.find(exec) : nullptr) follow(*executable);
   return result;
 }
 

@@ -4,7 +4,6 @@
 #include <list>
 
 #include "shim/contexts/flavour.hpp"
-#include "shim/gate/launch.hpp"
 #include "shim/launch/description.hpp"
 #include "shim/process/process.hpp"
 
@@ -12,7 +11,7 @@ namespace cugate::process::handlers {
 
 // Null for a launch that needs no permit: it is being captured, or must fail.
 inline gate::StreamTracker* tracker_to_gate(Process& process, CUstream stream) {
-  return process.captures().may_capture(stream) ? nullptr : process.tracker(stream);
+  return process.captures.may_capture(stream) ? nullptr : process.tracker(stream);
 }
 
 template <class Call>
@@ -46,11 +45,11 @@ constexpr auto launch_kernel_ex = [](Process& process, auto& real, const CUlaunc
     }
   }
   gate::StreamTracker* tracker = tracker_to_gate(process, explicit_stream(config->hStream, F));
-  streams::Priorities& priorities = process.priorities();
+  streams::Priorities& priorities = process.priorities;
   const auto priority =
       requested || priorities.has_kernel_rules() ? priorities.for_kernel(function, requested) : requested;
   const auto launch = [&](const CUlaunchConfig* as) {
-    return process.tracer().launched(gated(tracker, what, [&] { return real(as, function, parameters, extra); }), what);
+    return process.tracer.launched(gated(tracker, what, [&] { return real(as, function, parameters, extra); }), what);
   };
   if (priority == requested) return launch(config);
   std::vector<CUlaunchAttribute> attributes;
@@ -66,8 +65,8 @@ template <contexts::Flavour F, class Call, class... Extra>
                                                    Extra... extra) {
   const CUstream target = explicit_stream(stream, F);
   gate::StreamTracker* tracker = tracker_to_gate(process, target);
-  const bool has_rules = process.priorities().has_kernel_rules() && driver::cuda().cuLaunchKernelEx;
-  const auto priority = has_rules ? process.priorities().for_kernel(function, std::nullopt) : std::nullopt;
+  const bool has_rules = process.priorities.has_kernel_rules() && driver::cuda().cuLaunchKernelEx;
+  const auto priority = has_rules ? process.priorities.for_kernel(function, std::nullopt) : std::nullopt;
   const launch::Description what{launch::Kind::kernel, function, {{gx, gy, gz}, {bx, by, bz}, shared}};
   const CUresult result = gated(tracker, what, [&] {
     if (!priority) return real(function, gx, gy, gz, bx, by, bz, shared, stream, parameters, extra...);
@@ -80,7 +79,7 @@ template <contexts::Flavour F, class Call, class... Extra>
     return real.answer.emplace(
         driver::cuda().cuLaunchKernelEx(&config, function, parameters, std::array<void**, 1>{extra...}[0]));
   });
-  return process.tracer().launched(result, what);
+  return process.tracer.launched(result, what);
 }
 
 // The driver's own code pushes ours out of the instruction cache on every launch, so the usual case is kept short.

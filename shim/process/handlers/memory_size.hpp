@@ -11,13 +11,10 @@ constexpr auto get_memory_info = [](Process& process, auto& real, std::size_t* f
   Gpu* gpu = process.gpu_of(CU_STREAM_LEGACY);
   if (gpu == nullptr) return real(free, total);
   const auto read = [&]() -> std::optional<Usage> {
-    std::size_t real_free = 0, real_total = 0;
     if (real(free, total) != CUDA_SUCCESS) return std::nullopt;
-    if (free != nullptr && total != nullptr) {
-      std::tie(real_free, real_total) = std::tie(*free, *total);
-    } else if (real.function(&real_free, &real_total) != CUDA_SUCCESS) {
-      return std::nullopt;
-    }
+    if (free != nullptr && total != nullptr) return Usage{excess(*total, *free), *total};
+    std::size_t real_free = 0, real_total = 0;
+    if (real.function(&real_free, &real_total) != CUDA_SUCCESS) return std::nullopt;
     return Usage{excess(real_total, real_free), real_total};
   };
   if (const std::optional<Usage> shown = gpu->memory().shown(std::cref(read))) {

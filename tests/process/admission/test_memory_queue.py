@@ -107,7 +107,7 @@ def test_in_a_circle_of_filled_reserves_one_job_goes_on_with_less_and_is_told(wo
     for job in jobs:
         job.begin("cu.context(1); fill(4); raise SystemExit(7)")
     assert [job.wait() for job in jobs] == [7, 7]
-    assert sum("goes on with a memory_reserve of 4096 MiB" in job.stderr for job in jobs) == 1
+    assert sum("goes on with a memory_reserve of 4.0 GiB" in job.stderr for job in jobs) == 1
 
 
 def test_a_reserve_above_the_limit_is_an_error_at_once(world):

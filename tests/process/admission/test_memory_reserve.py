@@ -24,7 +24,7 @@ def test_jobs_are_admitted_in_order_of_arrival(world):
     large.kill()
     small_admitted.result()
     (line,) = small.stderr.splitlines()
-    assert "waiting for 2048 MiB" in line
+    assert "waiting for 2.0 GiB" in line
     assert record(world, "queue", pid=small.pid)["wanted"] == 2 * GiB
     assert holder.stderr == ""
 
@@ -70,7 +70,7 @@ def test_a_reserve_larger_than_the_card_is_an_error_at_once(world):
     puppet = program(world, context=False, CUGATE_MEMORY_RESERVE="9GiB")
     assert puppet("cu.result(cu.context), cu.result(cu.context)") == (OUT_OF_MEMORY, OUT_OF_MEMORY)
     (line,) = puppet.stderr.splitlines()
-    assert "memory_reserve is 9216 MiB" in line and "only 8192 MiB" in line
+    assert "memory_reserve is 9.0 GiB" in line and "only 8.0 GiB" in line
 
 
 def test_a_claim_is_kept_from_a_newcomers_context(world):

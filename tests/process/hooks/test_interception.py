@@ -94,7 +94,8 @@ def test_the_table_classifies_every_launch_and_allocation_in_cuda_h():
     kinds = r"cu(\w*Launch|Mem(Host)?Alloc|MemFree|MemCreate|MemRelease|\w*Array(3D)?(Create|Destroy)|\w*StreamCreate)"
     wanted = {name for name in declared if re.match(kinds, name)}
     assert {"cuLaunchKernelEx_ptsz", "cuMemAllocAsync"} <= wanted
-    assert wanted - set(re.findall(r"^(?:HOOK|ENTRY|PASS)\((\w+)", TABLE, re.MULTILINE)) == set()
+    rows = re.findall(r"^(?:HOOK|ENTRY|PASS)(_PT..)?\((\w+)", TABLE, re.MULTILINE)
+    assert wanted - {name + suffix for twin, name in rows for suffix in ("", twin.lower())} == set()
 
 
 def test_the_memory_calls_start_with_instructions_that_ucx_can_move(world):

@@ -56,7 +56,8 @@ def test_the_table_holds_every_copy_and_fill_in_cuda_h():
     wanted = set(re.findall(rf"CUresult\s+({kinds})\s*\(", subprocess.check_output(command, text=True)))
     table = "".join(file.read_text() for file in (ROOT / "shim/hooks").glob("*.def"))
     assert {"cuMemcpyHtoDAsync_v2_ptsz", "cuLaunchKernel"} <= wanted
-    assert wanted - set(re.findall(r"^(?:PASS\(|HOOK\((?=\w+, touch))(\w+)", table, re.MULTILINE)) == set()
+    rows = re.findall(r"^(?:PASS\(|HOOK(_PT..)?\((?=\w+, touch))(\w+)", table, re.MULTILINE)
+    assert wanted - {name + suffix for twin, name in rows for suffix in ("", twin.lower())} == set()
 
 
 def test_without_the_evictor_the_driver_allocates(world):

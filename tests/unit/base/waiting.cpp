@@ -7,9 +7,9 @@
 #include <stdexcept>
 #include <thread>
 
-#include "shim/base/abandonable_thread.hpp"
 #include "shim/base/call_barrier.hpp"
 #include "shim/base/fork_handler.hpp"
+#include "shim/base/job.hpp"
 #include "shim/base/wait.hpp"
 #include "tests/unit/catch.hpp"
 
@@ -122,20 +122,23 @@ TEST_CASE("no call is at work behind a barrier that is closed and empty") {
   caller.join();
 }
 
-TEST_CASE("an abandonable thread hands over its result or its exception") {
-  CHECK(AbandonableThread<int>("test", [](auto&) { return 7; }).result_within(forever) == 7);
-  AbandonableThread<int> failing("test", [](auto&) -> int { throw std::range_error("no"); });
-  CHECK_THROWS_AS(failing.result_within(forever), std::range_error);
+TEST_CASE("a job hands over its exception, and has let go of what it owned by then") {
+  auto owned = std::make_shared<int>();
+  const std::weak_ptr<int> watched = owned;
+  const Job failing = start_job([owned = std::move(owned)] { throw std::range_error("no"); });
+  CHECK_THROWS_AS(failing.ends_within(forever), std::range_error);
+  CHECK(watched.expired());
 }
 
-TEST_CASE("a thread that is left behind learns of it") {
-  static std::atomic<bool> learned{false};
-  const auto hang = [](const std::atomic<bool>& abandoned) {
-    cugate::base::wait([&] { return abandoned.load(); });
-    return learned = true;
+TEST_CASE("a job that is left behind runs on") {
+  static std::atomic<bool> released{false}, ended{false};
+  const auto hang = [] {
+    cugate::base::wait([] { return released.load(); });
+    ended = true;
   };
-  CHECK_FALSE(AbandonableThread<bool>("test", hang).result_within(1ms).has_value());
-  CHECK(wait_for(30s, [] { return learned.load(); }));
+  CHECK_FALSE(start_job(hang).ends_within(1ms));
+  released = true;
+  CHECK(wait_for(30s, [] { return ended.load(); }));
 }
 
 TEST_CASE("a fork handler runs once, however often it is installed") {

@@ -23,7 +23,7 @@ struct Books {
   std::shared_ptr<Backing> backing(Size pages, std::optional<CUmemGenericAllocationHandle> handle = std::nullopt,
                                    bool movable = false) {
     const Size size = pages * page;
-    return std::make_shared<Backing>(Backing{ledger.hold(size).value().commit(Kind::plain, size), handle, movable});
+    return std::make_shared<Backing>(Backing{Ledger::commit(ledger.hold(size), Kind::plain, size), handle, movable});
   }
   void add(Size first_page, Size pages, bool movable = false) {
     table.add({first_page * page, pages * page, context, backing(pages, std::nullopt, movable)});
@@ -36,11 +36,11 @@ struct Books {
 TEST_CASE_METHOD(Books, "Room under the limit is kept while an allocation is under way, and no longer") {
   ledger.set_limit(10 * page);
   {
-    const std::optional<Ledger::Hold> first = ledger.hold(6 * page);
-    CHECK(first.has_value());
-    CHECK_FALSE(ledger.hold(5 * page).has_value());
+    const Ledger::Hold first = ledger.hold(6 * page);
+    CHECK(first);
+    CHECK_FALSE(ledger.hold(5 * page));
   }
-  CHECK(ledger.hold(10 * page).has_value());
+  CHECK(ledger.hold(10 * page));
   CHECK(ledger.used() == 0);
 }
 
@@ -50,8 +50,8 @@ TEST_CASE_METHOD(Books, "The members of a group share one limit") {
   other.own_slot().mine().demand.group = 7;
   other.own_slot().mine().memory.used = 8 * page;
   ledger.set_limit(10 * page);
-  CHECK(ledger.hold(2 * page).has_value());
-  CHECK_FALSE(ledger.hold(3 * page).has_value());
+  CHECK(ledger.hold(2 * page));
+  CHECK_FALSE(ledger.hold(3 * page));
 }
 
 TEST_CASE_METHOD(Books, "A process is alone until a member joins, or a program without cugate takes a tenth") {

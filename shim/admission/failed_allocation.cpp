@@ -4,12 +4,9 @@
 #include <utility>
 
 #include "shim/admission/memory_queue.hpp"
-#include "shim/base/message.hpp"
 
 namespace cugate::admission {
 namespace {
-
-using namespace std::chrono_literals;
 
 constexpr CUresult out_of_memory = CUDA_ERROR_OUT_OF_MEMORY;
 constexpr std::size_t most_holders = 16;
@@ -17,8 +14,8 @@ constexpr std::size_t most_holders = 16;
 }  // namespace
 
 bool MemoryQueue::leaves_enough(Size size) {
-  if (size == 0 || !ledger::may_have_claims(member_.own_slot())) return true;
-  const auto [me, others] = ledger::snapshot_peers(member_.own_slot());
+  if (size == 0 || !ledger::may_have_claims(gpu_.slot())) return true;
+  const auto [me, others] = gpu_.peers();
   const Size kept = kept_from(others, me, size);
   return kept == 0 || probe_.usage().free() >= size + kept;
 }
@@ -26,25 +23,27 @@ bool MemoryQueue::leaves_enough(Size size) {
 CUresult MemoryQueue::allocate(Size size, Duration patience, const Attempt& attempt) {
   CUresult result = leaves_enough(size) ? attempt() : out_of_memory;
   // A neighbour that has only just died still has its claims on the board.
-  if (result == out_of_memory && member_.own_slot().board().reap() && leaves_enough(size)) result = attempt();
+  if (result == out_of_memory && gpu_.slot().board().reap() && leaves_enough(size)) result = attempt();
   if (result != out_of_memory) return result;
 
+  // The allocation has failed.
   const Time arrival = base::now();
-  if (patience > Duration::zero() && size <= device_.capacity) result = rescue(size, patience, attempt);
+  if (patience > Duration::zero() && size <= gpu_.device.capacity) result = rescue(size, patience, attempt);
   log(size, result == CUDA_SUCCESS ? "rescued" : "failed", base::now() - arrival);
   if (result == out_of_memory) explain_refusal(size);
   return result;
 }
 
 CUresult MemoryQueue::rescue(Size size, Duration patience, const Attempt& attempt) {
-  const ledger::Counted waiter(waiters_);
-  const ledger::PeerSnapshot peers = ledger::snapshot_peers(member_.own_slot());
+  const auto waiter = count_waiter();
+  const ledger::PeerSnapshot peers = gpu_.peers();
   if (peers.others.empty()) return out_of_memory;
   // It must not pause those whom it waits for. Nor may its other threads run ungated beside a higher priority.
   const auto outranks = [&](const Peer& other) { return other.priority > peers.me.priority; };
   std::optional<gate::GateBypass> bypass;
   if (std::none_of(peers.others.begin(), peers.others.end(), outranks)) bypass.emplace(gate_);
 
+  // wait() asks the neighbours, and calls `take` at each look. The call is made again only when the room has changed.
   CUresult result = out_of_memory;
   std::optional<Size> failed_with;  // the memory that was available at the last attempt
   const auto take = [&](const Look& look) {
@@ -60,11 +59,11 @@ CUresult MemoryQueue::rescue(Size size, Duration patience, const Attempt& attemp
 
 // The user sees free memory in nvidia-smi, and nobody who holds it.
 void MemoryQueue::explain_refusal(Size size) {
-  const ledger::PeerSnapshot peers = ledger::snapshot_peers(member_.own_slot());
+  const ledger::PeerSnapshot peers = gpu_.peers();
   const auto is_ahead = [&](const Peer& other) { return ledger::starts_after(peers.me, other); };
   if (std::none_of(peers.others.begin(), peers.others.end(), is_ahead) || probe_.usage().free() < size) return;
   if (explained_.exchange(true)) return;
-  base::tell_user("the free memory of " + device_.name +
+  base::tell_user("the free memory of " + gpu_.device.name +
                   " is kept for a job that `cugate status` shows as queued; give this one a memory_reserve to wait "
                   "its turn, or a higher priority");
 }
@@ -76,7 +75,7 @@ void MemoryQueue::log(Size wanted, std::string_view outcome, Duration waited) {
     if (allowance > now + 4s) return;
     log_allowance_ = allowance + 200ms;
   }
-  const board::Board& board = member_.own_slot().board();
+  const board::Board& board = gpu_.slot().board();
   std::vector<Peer> peers = ledger::read_peers(board);
   std::sort(peers.begin(), peers.end(), [](const Peer& a, const Peer& b) { return a.used > b.used; });
   const Size unmanaged =
@@ -88,15 +87,9 @@ void MemoryQueue::log(Size wanted, std::string_view outcome, Duration waited) {
     holders.push_back(
         log::Fields().number("pid", who.pid.load()).text("name", who.name.load()).number("memory", peer.used));
   }
-  log_.write("oom",
-             log::Fields()
-                 .text("gpu", device_.uuid)
-                 .number("wanted", wanted)
-                 .text("outcome", outcome)
-                 .time("waited_us", waited)
-                 .list("holders", holders)
-                 .number("unmanaged", unmanaged),
-             outcome == "rescued" ? log::Level::info : log::Level::warning);
+  log::Fields fields = gpu_.record().number("wanted", wanted).text("outcome", outcome).time("waited_us", waited);
+  fields.list("holders", holders).number("unmanaged", unmanaged);
+  gpu_.write("oom", fields, outcome == "rescued" ? log::Level::info : log::Level::warning);
 }
 
 }  // namespace cugate::admission
