@@ -1,6 +1,5 @@
 #include "shim/board/decision_store.hpp"
 
-#include <algorithm>
 #include <bit>
 
 namespace cugate::board {

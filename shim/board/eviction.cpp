@@ -1,6 +1,5 @@
 #include "shim/board/eviction.hpp"
 
-#include <algorithm>
 #include <utility>
 
 #include "shim/base/wait.hpp"

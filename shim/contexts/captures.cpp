@@ -19,22 +19,19 @@ bool Captures::ask_driver(CUstream stream) {
                                 : result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT;
 }
 
-void Captures::publish() {
+void Captures::change(auto step) {
+  const std::lock_guard lock(mutex_);
+  step();
   uncertain_ = lost_ || std::any_of(open_.begin(), open_.end(), std::mem_fn(&Origin::to_graphics));
   count_ = open_.size() + (lost_ ? 1 : 0);
 }
 
-template <class Predicate>
-void Captures::erase_if(Predicate predicate) {
-  const std::lock_guard lock(mutex_);
-  std::erase_if(open_, predicate);
-  publish();
+void Captures::erase_if(auto predicate) {
+  change([&] { std::erase_if(open_, predicate); });
 }
 
 void Captures::beginning(CUstream stream, CUcontext context) {
-  const std::lock_guard lock(mutex_);
-  open_.push_back({stream, context, std::this_thread::get_id()});
-  publish();
+  change([&] { open_.push_back({stream, context, std::this_thread::get_id()}); });
 }
 
 void Captures::not_begun(CUstream stream) {
@@ -47,15 +44,13 @@ void Captures::ending(CUstream stream) {
 }
 
 void Captures::goes_to_graphics(CUstream stream) {
-  const std::lock_guard lock(mutex_);
-  for (Origin& origin : open_) origin.to_graphics |= origin.is(stream);
-  publish();
+  change([&] {
+    for (Origin& origin : open_) origin.to_graphics |= origin.is(stream);
+  });
 }
 
 void Captures::lose_track() {
-  const std::lock_guard lock(mutex_);
-  lost_ = true;
-  publish();
+  change([&] { lost_ = true; });
 }
 
 bool Captures::any_seen() {

@@ -47,9 +47,9 @@ class Captures {
   };
 
   static bool ask_driver(CUstream stream);
-  template <class Predicate>
-  void erase_if(Predicate predicate);
-  void publish();
+  // Takes the step under the mutex, and publishes the result.
+  void change(auto step);
+  void erase_if(auto predicate);
 
   std::mutex mutex_;
   std::vector<Origin> open_;

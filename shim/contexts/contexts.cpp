@@ -1,6 +1,5 @@
 #include "shim/contexts/contexts.hpp"
 
-#include <atomic>
 #include <tuple>
 
 #include "shim/driver/guards.hpp"

@@ -53,6 +53,14 @@ void* open_library() {
       "no libcupti.so.13 or libcupti.so.12 that suits the driver was found; add its directory to LD_LIBRARY_PATH");
 }
 
+// What a call stores through its last argument, or zero.
+template <class Answer>
+Answer answer_of(const auto& call, auto... arguments) {
+  Answer answer{};
+  call(arguments..., &answer);
+  return answer;
+}
+
 void ignore_callback(void*, int, std::uint32_t, const void*) {}
 
 }  // namespace
@@ -70,8 +78,7 @@ void Cupti::check(int result, const char* what) const {
   if (result == multiple_subscribers) {
     throw std::runtime_error("CUPTI takes one client, and a profiler or debugger is using it");
   }
-  const char* name = nullptr;
-  result_string_(result, &name);
+  const char* name = answer_of<const char*>(result_string_, result);
   throw std::runtime_error(std::string(what) + " in " + path() + " gave " +
                            (name != nullptr ? name : "error " + std::to_string(result)));
 }
@@ -99,23 +106,11 @@ const KernelActivity* Cupti::next(std::uint8_t* buffer, std::size_t filled, cons
   return nullptr;
 }
 
-std::size_t Cupti::take_dropped() const {
-  std::size_t dropped = 0;
-  dropped_(nullptr, 0U, &dropped);
-  return dropped;
-}
+std::size_t Cupti::take_dropped() const { return answer_of<std::size_t>(dropped_, nullptr, 0U); }
 
-std::uint64_t Cupti::now() const {
-  std::uint64_t time = 0;
-  timestamp_(&time);
-  return time;
-}
+std::uint64_t Cupti::now() const { return answer_of<std::uint64_t>(timestamp_); }
 
-std::uint32_t Cupti::version() const {
-  std::uint32_t version = 0;
-  version_(&version);
-  return version;
-}
+std::uint32_t Cupti::version() const { return answer_of<std::uint32_t>(version_); }
 
 std::string Cupti::path() const {
   const link_map* map = nullptr;

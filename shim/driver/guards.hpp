@@ -5,6 +5,13 @@
 
 namespace cugate::driver {
 
+// Null if the thread has none.
+inline CUcontext current_context() {
+  CUcontext context = nullptr;
+  cuda().cuCtxGetCurrent(&context);
+  return context;
+}
+
 class CurrentContext {
  public:
   explicit CurrentContext(CUcontext context) : pushed_(cuda().cuCtxPushCurrent_v2(context) == CUDA_SUCCESS) {}
@@ -18,6 +25,13 @@ class CurrentContext {
  private:
   bool pushed_;
 };
+
+// Null if the driver makes none in that context.
+inline CUevent create_event(CUcontext context, unsigned flags = CU_EVENT_DISABLE_TIMING) {
+  const CurrentContext current(context);
+  CUevent event = nullptr;
+  return cuda().cuEventCreate(&event, flags) == CUDA_SUCCESS ? event : nullptr;
+}
 
 // Without this, a query or an allocation on any thread would invalidate a capture that the program has open.
 class RelaxedCapture {

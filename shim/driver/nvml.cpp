@@ -64,6 +64,13 @@ std::vector<NvmlGpu> NvmlGpu::all() {
   return gpus;
 }
 
+std::optional<NvmlGpu> NvmlGpu::find(const std::string& uuid) {
+  for (const NvmlGpu& gpu : all()) {
+    if (gpu.uuid() == uuid) return gpu;
+  }
+  return std::nullopt;
+}
+
 std::string NvmlGpu::driver_version() {
   std::array<char, 81> buffer{};
   return nvml().nvmlSystemGetDriverVersion(buffer.data(), buffer.size() - 1) == NVML_SUCCESS ? buffer.data() : "";

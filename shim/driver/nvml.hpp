@@ -25,6 +25,7 @@ class NvmlGpu {
 
   // Empty without NVML. The first call starts NVML, which takes about 14 ms.
   static std::vector<NvmlGpu> all();
+  static std::optional<NvmlGpu> find(const std::string& uuid);
 
   // Such as "580.65.06", once all() has been called. Empty without NVML.
   static std::string driver_version();

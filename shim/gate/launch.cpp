@@ -1,7 +1,5 @@
 #include "shim/gate/launch.hpp"
 
-#include <utility>
-
 namespace cugate::gate {
 namespace {
 
@@ -118,7 +116,7 @@ void Launch::insert(Point point) noexcept {
 
 void Launch::give_up_pause_points() noexcept {
   tracker_.pace.words = 0;
-  tracker_.gate.pause_words_.refuse(tracker_.context.load(), "a stream memory operation", refusal_);
+  tracker_.gate.pause_words_.refuse(tracker_.context.load(), refusal_);
 }
 
 }  // namespace cugate::gate

@@ -1,8 +1,5 @@
 #include "shim/graphs/executable.hpp"
 
-#include <algorithm>
-#include <utility>
-
 #include "shim/driver/guards.hpp"
 
 namespace cugate::graphs {

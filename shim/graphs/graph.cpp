@@ -1,6 +1,5 @@
 #include "shim/graphs/graph.hpp"
 
-#include <array>
 #include <stdexcept>
 #include <unordered_map>
 

@@ -1,7 +1,5 @@
 #include "shim/graphs/plan.hpp"
 
-#include <algorithm>
-
 namespace cugate::graphs {
 
 std::vector<std::size_t> Shape::order() const {

@@ -115,9 +115,7 @@ void UsageProbe::context_destroyed() {
 
 void UsageProbe::load_nvml() {
   if (nvml_sought_.load()) return;
-  for (const driver::NvmlGpu& gpu : driver::NvmlGpu::all()) {
-    if (gpu.uuid() == gpu_.device.uuid) nvml_ = gpu.handle();
-  }
+  if (const auto gpu = driver::NvmlGpu::find(gpu_.device.uuid)) nvml_ = gpu->handle();
   nvml_sought_ = true;
 }
 

@@ -32,7 +32,7 @@ Move::Move(Mover& mover, MoveStats& stats, Duration patience)
   if (!current_) throw Failure("the process has no context", CUDA_ERROR_NOT_READY);
   if (copy_stream_.context != nullptr) return;
   must(cuda().cuStreamCreateWithPriority(&copy_stream_.stream, CU_STREAM_NON_BLOCKING, 0), "cuStreamCreate");
-  cuda().cuCtxGetCurrent(&copy_stream_.context);
+  copy_stream_.context = driver::current_context();
 }
 
 void Move::await_oldest() {

@@ -1,7 +1,6 @@
 #include "shim/trace/recorder.hpp"
 
 #include <algorithm>
-#include <atomic>
 #include <cstdlib>
 #include <utility>
 
@@ -90,7 +89,6 @@ void Recorder::add(const driver::KernelActivity& kernel) {
 void Recorder::read_clock() {
   const Nanoseconds theirs(cupti_.now());
   const Nanoseconds ours = std::chrono::system_clock::now().time_since_epoch();
-  const std::lock_guard lock(mutex_);
   if (theirs.count() != 0) epoch_ = ours - theirs;
 }
 
@@ -98,23 +96,18 @@ void Recorder::collect(bool last) {
   const driver::RelaxedCapture relaxed;
   cupti_.flush(last);
   read_clock();
-  const std::size_t dropped = cupti_.take_dropped();
-  const std::lock_guard lock(mutex_);
-  dropped_ += dropped;
+  dropped_ += cupti_.take_dropped();
 }
 
 void Recorder::write(Nanoseconds interval) {
   for (Gpu& gpu : gpus_) {
     std::unique_lock lock(mutex_);
     const Sums sums = std::exchange(gpu.sums, {});
-    const Nanoseconds epoch = epoch_;
     lock.unlock();
     const log::Fields common = log::Fields().text("gpu", gpu.uuid).time("interval_us", interval);
-    for (const log::Fields& record : sums.records(common, gpu.properties, epoch)) log_.write("kernel", record);
+    for (const log::Fields& record : sums.records(common, gpu.properties, epoch_)) log_.write("kernel", record);
   }
-  std::unique_lock lock(mutex_);
-  const std::uint64_t dropped = std::exchange(dropped_, 0);
-  lock.unlock();
+  const std::uint64_t dropped = dropped_.exchange(0);
   if (dropped > 0) log_.warn(std::to_string(dropped) + " kernels are missing from the trace: CUPTI dropped them");
 }
 

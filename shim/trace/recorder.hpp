@@ -2,6 +2,7 @@
 // thread collects and writes. It is never destroyed once it records, since CUPTI may still hold a buffer.
 #pragma once
 
+#include <atomic>
 #include <mutex>
 #include <set>
 
@@ -45,8 +46,9 @@ class Recorder {
 
   std::mutex mutex_;
   std::vector<Gpu> gpus_;  // by ordinal; only `sums` changes
-  Nanoseconds epoch_{};
-  std::uint64_t dropped_ = 0;
+
+  std::atomic<Nanoseconds> epoch_{};  // each of these two stands alone
+  std::atomic<std::uint64_t> dropped_{0};
 };
 
 }  // namespace cugate::trace

@@ -61,13 +61,11 @@ void Tracer::start_recorder() {
 void Tracer::count_failure(CUresult result, const launch::Description& kernel) {
   const auto function = static_cast<CUfunction>(kernel.handle);
   const bool has_name = function != nullptr && result != CUDA_ERROR_INVALID_HANDLE;
-  Failure failure{has_name ? contexts::kernel_name(function).substr(0, Sums::written_name_bytes) : "",
-                  driver::error_name(result), kernel.shape};
+  const Failure failure{has_name ? contexts::kernel_name(function).substr(0, Sums::written_name_bytes) : "",
+                        driver::error_name(result), kernel.shape};
   const std::lock_guard lock(mutex_);
-  if (failures_.size() >= most_failures && !failures_.contains(failure)) {
-    failure = {std::string(Sums::others), failure.error};
-  }
-  ++failures_[failure];
+  const bool fits = failures_.size() < most_failures || failures_.contains(failure);
+  ++failures_[fits ? failure : Failure{std::string(Sums::others), failure.error}];
 }
 
 void Tracer::run() {

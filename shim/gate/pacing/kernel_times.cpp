@@ -1,7 +1,5 @@
 #include "shim/gate/pacing/kernel_times.hpp"
 
-#include <algorithm>
-
 namespace cugate::gate {
 namespace {
 

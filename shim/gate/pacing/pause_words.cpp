@@ -79,13 +79,13 @@ CUdeviceptr PauseWords::address(const board::OwnSlot& own_slot, CUcontext contex
   return made.address = base + offset;
 }
 
-void PauseWords::refuse(CUcontext context, const char* call, CUresult result) {
+void PauseWords::refuse(CUcontext context, CUresult result) {
   CUcontext owner = owner_of_registrations(context);
   const std::lock_guard lock(mutex_);
   for (Registration& known : registrations_) {
     if (known.owner == owner) known.address = 0;
   }
-  report(std::string(call) + " gave " + driver::error_name(result));
+  report("a stream memory operation gave " + driver::error_name(result));
 }
 
 // A GPU reads either the page that the driver has pinned, which its slot keeps open, or whatever is at its address.

@@ -37,7 +37,7 @@ class PauseWords {
   // Registers the words with the context on first use. 0 where the driver refuses pause points.
   CUdeviceptr address(const board::OwnSlot& own_slot, CUcontext context);
   // The driver refused a pause point in a stream: use none in this context again.
-  void refuse(CUcontext context, const char* call, CUresult result);
+  void refuse(CUcontext context, CUresult result);
   // Lets go of the files of boards that were replaced. Work that was queued there finds its pause points open. Never
   // waits.
   void leave_other_boards(const board::OwnSlot& current) noexcept;

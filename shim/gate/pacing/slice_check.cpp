@@ -1,8 +1,5 @@
 #include "shim/gate/pacing/slice_check.hpp"
 
-#include <stdexcept>
-
-#include "shim/base/wait.hpp"
 #include "shim/driver/guards.hpp"
 
 namespace cugate::gate {

@@ -28,8 +28,6 @@ void SliceSetter::context_created(CUcontext context) {
   wake();
 }
 
-void SliceSetter::forget_context(CUcontext context) { check_.forget(context); }
-
 void SliceSetter::on_tick() {
   board::Shared<std::uint8_t>& has_slices = arbiter_.own_slot().mine().demand.has_slices;
   const std::uint8_t has = groups_.has_compute_group(device_.ordinal) ? 1 : 0;

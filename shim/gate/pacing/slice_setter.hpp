@@ -27,7 +27,7 @@ class SliceSetter {
 
   // The rest is for any thread. context_created() comes before the program can use the context.
   void context_created(CUcontext context);
-  void forget_context(CUcontext context);
+  void forget_context(CUcontext context) { check_.forget(context); }
   // From the watcher, on each tick. Never calls the driver.
   void on_tick();
   void wake() { futex_.wake(); }

@@ -1,7 +1,5 @@
 #include "shim/gate/pacing/stopwatch.hpp"
 
-#include <algorithm>
-
 #include "shim/driver/guards.hpp"
 
 namespace cugate::gate {
@@ -19,11 +17,9 @@ constexpr GpuTime shortest_kernel{1000};
 bool Stopwatch::start(CUstream stream, CUcontext context, const Subject& subject) noexcept {
   if (stopped_.load() - collected_.load() == pairs_.size()) return false;
   Pair& pair = pairs_[stopped_.load() % pairs_.size()];
-  for (CUevent* event : {&pair.start, &pair.stop}) {
-    if (*event != nullptr) continue;
-    const driver::CurrentContext current(context);
-    if (cuda().cuEventCreate(event, CU_EVENT_DEFAULT) != CUDA_SUCCESS) return false;
-  }
+  if (pair.start == nullptr) pair.start = driver::create_event(context, CU_EVENT_DEFAULT);
+  if (pair.stop == nullptr) pair.stop = driver::create_event(context, CU_EVENT_DEFAULT);
+  if (pair.start == nullptr || pair.stop == nullptr) return false;
   pair.subject = subject;
   return cuda().cuEventRecord(pair.start, stream) == CUDA_SUCCESS;
 }

@@ -1,6 +1,5 @@
 #include "shim/gate/pacing/survey.hpp"
 
-#include <algorithm>
 #include <utility>
 
 #include "shim/gate/policy/strangers.hpp"
@@ -24,11 +23,7 @@ bool shares_pids(const board::OwnSlot& own_slot, const board::Tenancy& member) {
 }  // namespace
 
 Surroundings Survey::look(const board::OwnSlot& own_slot, Time now) {
-  if (!std::exchange(sought_, true)) {
-    for (const driver::NvmlGpu& gpu : driver::NvmlGpu::all()) {
-      if (gpu.uuid() == uuid_) gpu_ = gpu;
-    }
-  }
+  if (!std::exchange(sought_, true)) gpu_ = driver::NvmlGpu::find(uuid_);
   board::Scheduling& shared = own_slot.header().scheduling;
   if (gpu_ && now >= next_own_look_) {
     next_own_look_ = now + survey_period;

@@ -1,8 +1,5 @@
 #include "shim/gate/permit/completion.hpp"
 
-#include <algorithm>
-#include <utility>
-
 #include "shim/driver/guards.hpp"
 
 namespace cugate::gate {

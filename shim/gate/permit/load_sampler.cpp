@@ -1,8 +1,5 @@
 #include "shim/gate/permit/load_sampler.hpp"
 
-#include <algorithm>
-#include <utility>
-
 namespace cugate::gate {
 
 LoadSampler::Others LoadSampler::find_others() {

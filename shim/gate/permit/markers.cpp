@@ -1,8 +1,6 @@
 #include "shim/gate/permit/markers.hpp"
 
-#include <algorithm>
 #include <new>
-#include <utility>
 
 #include "shim/driver/guards.hpp"
 
@@ -16,12 +14,8 @@ bool Markers::before(CUstream stream, CUcontext context) noexcept {
   if (!ring_ || next + 2 - retired > size) return false;
   for (const std::uint64_t index : {next, next + 1}) {
     if (index < filled_) continue;
-    if (reused_ < retired) {
-      at(index) = at(reused_++);
-    } else if (const driver::CurrentContext current(context);
-               cuda().cuEventCreate(&at(index), CU_EVENT_DISABLE_TIMING) != CUDA_SUCCESS) {
-      return false;
-    }
+    at(index) = reused_ < retired ? at(reused_++) : driver::create_event(context);
+    if (at(index) == nullptr) return false;
     ++filled_;
   }
   if (cuda().cuEventRecord(at(next), stream) != CUDA_SUCCESS) return false;

@@ -41,13 +41,10 @@ struct LaunchCounts {
 
   // Adds `other` this many times. The counts wrap, so -1 subtracts.
   LaunchCounts& add(const LaunchCounts& other, std::uint64_t times) {
-    launches += times * other.launches;
-    graph_launches += times * other.graph_launches;
-    pause_points += times * other.pause_points;
-    graph_pause_points += times * other.graph_pause_points;
-    expected_ns += times * other.expected_ns;
-    gap_ns += times * other.gap_ns;
-    steps += times * other.steps;
+    using C = LaunchCounts;
+    for (const auto count : {&C::launches, &C::graph_launches, &C::pause_points, &C::graph_pause_points,
+                             &C::expected_ns, &C::gap_ns, &C::steps})
+      this->*count += times * other.*count;
     return *this;
   }
   LaunchCounts& operator+=(const LaunchCounts& other) { return add(other, 1); }

@@ -2,24 +2,15 @@
 
 #include <pthread.h>
 
-#include <algorithm>
 #include <bit>
 #include <system_error>
-#include <utility>
 
 #include "shim/base/signals.hpp"
-#include "shim/driver/guards.hpp"
 
 namespace cugate::gate {
 
 using detail::thread_trackers;
 using driver::cuda;
-
-bool detail::is_in_current_context(const StreamTracker& tracker) noexcept {
-  CUcontext context = nullptr;
-  cuda().cuCtxGetCurrent(&context);
-  return tracker.context.load() == context;
-}
 
 void forget_recent_trackers() noexcept { thread_trackers = {.forked = true}; }
 
@@ -29,8 +20,7 @@ StreamTrackers::StreamTrackers(Gate& gate, contexts::Contexts& contexts) : gate_
   }
 }
 
-template <class Predicate>
-void StreamTrackers::release_if(Predicate predicate) {
+void StreamTrackers::release_if(auto predicate) {
   std::erase_if(taken_, [&](const auto& entry) {
     StreamTracker& tracker = *entry.second;
     if (!predicate(tracker)) return false;
@@ -73,12 +63,8 @@ StreamTracker* StreamTrackers::take(CUstream stream, CUcontext context) {
 
   const driver::RelaxedCapture relaxed;
   StreamTracker& tracker = *find_free(context);
-  if (tracker.done == nullptr) {
-    const driver::CurrentContext current(context);
-    CUevent event = nullptr;
-    if (cuda().cuEventCreate(&event, CU_EVENT_DISABLE_TIMING) != CUDA_SUCCESS) return nullptr;
-    tracker.done = event;
-  }
+  if (tracker.done == nullptr) tracker.done = driver::create_event(context);
+  if (tracker.done == nullptr) return nullptr;
   tracker.context = context;
   taken_.emplace(key, &tracker);
   free_.pop_back();

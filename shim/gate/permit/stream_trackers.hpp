@@ -14,6 +14,7 @@
 
 #include "shim/board/decision_store.hpp"
 #include "shim/contexts/contexts.hpp"
+#include "shim/driver/guards.hpp"
 #include "shim/gate/permit/stream_tracker.hpp"
 
 namespace cugate::gate {
@@ -30,8 +31,6 @@ struct ThreadTrackers {
 // Initial-exec, because any other model may allocate on first use.
 [[gnu::tls_model("initial-exec")]] inline constinit thread_local ThreadTrackers thread_trackers{};
 
-bool is_in_current_context(const StreamTracker& tracker) noexcept;
-
 }  // namespace detail
 
 inline ThreadKey this_thread() noexcept { return &detail::thread_trackers; }
@@ -40,7 +39,8 @@ inline ThreadKey this_thread() noexcept { return &detail::thread_trackers; }
 inline StreamTracker* recent_tracker(CUstream stream) noexcept {
   StreamTracker* tracker = detail::thread_trackers.entry(stream);
   if (tracker == nullptr || tracker->thread.load() != this_thread() || tracker->stream.load() != stream) return nullptr;
-  return !contexts::is_default_stream(stream) || detail::is_in_current_context(*tracker) ? tracker : nullptr;
+  return !contexts::is_default_stream(stream) || tracker->context.load() == driver::current_context() ? tracker
+                                                                                                      : nullptr;
 }
 // In a forked child.
 void forget_recent_trackers() noexcept;
@@ -87,8 +87,7 @@ class StreamTrackers {
   void list(StreamTracker& tracker) noexcept;
   const std::vector<StreamTracker*>& listed();
   StreamTracker* find_free(CUcontext context);
-  template <class Predicate>
-  void release_if(Predicate predicate);
+  void release_if(auto predicate);
 
   Gate& gate_;
   contexts::Contexts& contexts_;

@@ -1,8 +1,5 @@
 #include "shim/gate/permit/thread_cap.hpp"
 
-#include <algorithm>
-
-#include "shim/base/futex.hpp"
 #include "shim/driver/guards.hpp"
 
 namespace cugate::gate {

@@ -1,6 +1,5 @@
 #include "shim/gate/permit/time_account.hpp"
 
-#include <algorithm>
 #include <utility>
 
 namespace cugate::gate {
@@ -36,15 +35,11 @@ void TimeAccount::blame(const board::OwnSlot& own_slot, std::size_t slot, Durati
     return;
   }
   const board::Identity& identity = own_slot.layout().slots[slot].tenancy.identity;
-  Blocker blocker{identity.pid.load(), identity.name.load(), identity.label.load(), time};
+  const Blocker blocker{identity.pid.load(), identity.name.load(), identity.label.load(), {}};
   const auto known = std::find_if(blockers_.begin(), blockers_.end(), [&](const Blocker& other) {
     return other.pid == blocker.pid && other.label == blocker.label;
   });
-  if (known == blockers_.end()) {
-    blockers_.push_back(std::move(blocker));
-  } else {
-    known->time += time;
-  }
+  (known != blockers_.end() ? *known : blockers_.emplace_back(blocker)).time += time;
 }
 
 void TimeAccount::add(Duration busy, GpuTime gpu) {

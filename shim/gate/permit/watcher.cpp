@@ -1,8 +1,5 @@
 #include "shim/gate/permit/watcher.hpp"
 
-#include <algorithm>
-#include <utility>
-
 #include "shim/base/file.hpp"
 
 namespace cugate::gate {

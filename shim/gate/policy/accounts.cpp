@@ -1,6 +1,5 @@
 #include "shim/gate/policy/accounts.hpp"
 
-#include <algorithm>
 #include <bitset>
 
 namespace cugate::gate {

@@ -1,6 +1,5 @@
 #include "shim/gate/policy/arbiter.hpp"
 
-#include <algorithm>
 #include <utility>
 
 #include "shim/base/signals.hpp"

@@ -1,7 +1,5 @@
 #include "shim/gate/policy/min_share.hpp"
 
-#include <algorithm>
-
 namespace cugate::gate {
 
 using namespace std::chrono_literals;

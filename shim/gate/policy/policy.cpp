@@ -1,6 +1,5 @@
 #include "shim/gate/policy/policy.hpp"
 
-#include <algorithm>
 #include <span>
 
 #include "shim/gate/policy/accounts.hpp"

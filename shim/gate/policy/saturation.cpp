@@ -1,7 +1,5 @@
 #include "shim/gate/policy/saturation.hpp"
 
-#include <algorithm>
-
 namespace cugate::gate {
 
 using namespace std::chrono_literals;

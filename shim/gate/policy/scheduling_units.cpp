@@ -1,6 +1,5 @@
 #include "shim/gate/policy/scheduling_units.hpp"
 
-#include <algorithm>
 #include <tuple>
 
 #include "shim/gate/policy/accounts.hpp"

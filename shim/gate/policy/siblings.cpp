@@ -1,13 +1,10 @@
 #include "shim/gate/policy/siblings.hpp"
 
-#include <algorithm>
-
 #include "shim/board/decision_store.hpp"
 
 namespace cugate::gate {
 
-template <class Predicate>
-bool Siblings::any_sibling(const board::OwnSlot& own_slot, Predicate predicate) const {
+bool Siblings::any_sibling(const board::OwnSlot& own_slot, auto predicate) const {
   const std::uint64_t job = own_slot.mine().demand.job.load();
   bool found = false;
   for (const board::Board& board : boards_) {

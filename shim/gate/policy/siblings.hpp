@@ -15,8 +15,7 @@ class Siblings {
   bool hold_a_permit(const board::OwnSlot& own_slot) const;
 
  private:
-  template <class Predicate>
-  bool any_sibling(const board::OwnSlot& own_slot, Predicate predicate) const;
+  bool any_sibling(const board::OwnSlot& own_slot, auto predicate) const;
 
   std::list<board::Board> boards_;
   bool any_ = false;

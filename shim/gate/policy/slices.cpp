@@ -1,6 +1,5 @@
 #include "shim/gate/policy/slices.hpp"
 
-#include <algorithm>
 #include <span>
 
 namespace cugate::gate {

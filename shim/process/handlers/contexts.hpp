@@ -57,10 +57,7 @@ constexpr auto destroy_context = [](Process& process, auto& real, CUcontext cont
 
 // The context must be current, and stays so unless this was its last use.
 constexpr auto detach_context = [](Process& process, auto& real, CUcontext context) {
-  const auto is_gone = [&] {
-    CUcontext current = nullptr;
-    return driver::cuda().cuCtxGetCurrent(&current) != CUDA_SUCCESS || current != context;
-  };
+  const auto is_gone = [&] { return driver::current_context() != context; };
   return destroying(
       process, context, [&] { return real(context); }, is_gone);
 };
