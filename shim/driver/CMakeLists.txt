@@ -1,2 +1,2 @@
-cugate_folder(driver ${CMAKE_DL_LIBS})
+cugate_folder(driver cugate_base ${CMAKE_DL_LIBS})
 target_include_directories(cugate_driver SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
