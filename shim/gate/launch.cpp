@@ -42,6 +42,7 @@ void Launch::enter_with_care() noexcept {
   // Ahead of the pause point, so that a kernel which only the gate holds back counts as ready.
   if (pause_needs.holds_others_back() && !left_to_slices)
     marked_ = tracker_.markers.before(tracker_.stream.load(), tracker_.context.load());
+  if (marked_ && launch::is_graph(kind_)) tracker_.in_graph_launch.store(true, std::memory_order_relaxed);
   if (can_pause) {
     Spacing& spacing = tracker_.pace.spacing;
     insert(spacing.before(expected, pause_needs,

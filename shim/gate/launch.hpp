@@ -30,6 +30,7 @@ class Launch {
     // After a failed launch too: its pause point is queued work, and must get its turn.
     if (marked_) {
       tracker_.markers.after(stream);
+      tracker_.in_graph_launch.store(false, std::memory_order_relaxed);
     } else {
       driver::cuda().cuEventRecord(tracker_.done, stream);
       tracker_.records.raise();

@@ -9,8 +9,7 @@ using namespace std::chrono_literals;
 
 constexpr Duration slow_poll = 10ms;
 constexpr Duration sample_interval = 2ms;
-// The launch of a large graph takes a millisecond or two, and its kernels start meanwhile.
-constexpr Duration longest_launch_call = 5ms;
+constexpr Duration longest_kernel_launch = 5ms;
 
 }  // namespace
 
@@ -69,11 +68,13 @@ bool Completion::is_blocked(StreamTrackers::Work work, Activity activity, Time n
   const board::OwnSlot& own_slot = arbiter_.own_slot();
   const auto& waiting = own_slot.mine().pause.waiting;
   const bool graph_waits = std::any_of(waiting.begin(), waiting.end(), [](auto& word) { return word.load() != 0; });
-  // A launch call that loads code, or waits for a lock of the driver's, has a marker before it and none after.
-  const bool stuck_in_call = activity.in_call() && now - last_activity_at_ >= longest_launch_call;
+  // A launch call that loads code, or waits for a lock of the driver's, has a marker before it and none after. So has
+  // the launch of a large graph, but its kernels run meanwhile.
+  const Duration max_wait = read_rules(own_slot.header()).max_wait;
+  const bool stuck_in_call =
+      activity.in_call() && now - last_activity_at_ >= (work.in_graph_launch ? max_wait : longest_kernel_launch);
   // Work from before a lower priority attached gets the benefit of the doubt, but not for ever.
-  const bool doubtful =
-      arbiter_.pause_needs().outranks && now - last_activity_at_ > read_rules(own_slot.header()).max_wait;
+  const bool doubtful = arbiter_.pause_needs().outranks && now - last_activity_at_ > max_wait;
   const bool none_runs = work.running - (doubtful ? work.unmarked : 0) <= (graph_waits ? 1 : 0);
   // The tiny kernel after each of a run of long copies is not worth a pause.
   const bool still = none_runs && own_slot.mine().demand.blocked.load() != 0;

@@ -74,6 +74,7 @@ struct StreamTracker {
 
   // Written by the thread.
   Count records, launches, graph_launches, pause_points, graph_pause_points, expected_ns, gap_ns, steps;
+  std::atomic<bool> in_graph_launch{false};  // one that has markers. Relaxed: it guards no data.
   Markers markers;
   Stopwatch stopwatch;
 

@@ -151,6 +151,7 @@ StreamTrackers::Work StreamTrackers::look() {
   Work work;
   for (StreamTracker* tracker : listed()) {
     const Progress progress = progress_of(*tracker, pin != nullptr);
+    work.in_graph_launch |= tracker->in_graph_launch.load(std::memory_order_relaxed);
     work.blocked += progress == Progress::blocked ? 1 : 0;
     work.unmarked += progress == Progress::running && tracker->finished != tracker->records.get() ? 1 : 0;
     if (progress == Progress::running && ++work.running == 2) break;

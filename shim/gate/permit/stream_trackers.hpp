@@ -65,6 +65,7 @@ class StreamTrackers {
   struct Work {
     unsigned running = 0, blocked = 0;  // trackers, by their Progress
     unsigned unmarked = 0;  // of the running, those that may as well be blocked: they have launches with no markers
+    bool in_graph_launch = false;
     bool unfinished() const { return running + blocked != 0; }
   };
   // These query events, in relaxed capture mode. While a context is being destroyed, work counts as blocked.

@@ -1,7 +1,7 @@
 """A process holds others back only while one of its kernels can run. `max_wait` rescues nobody here."""
 
 import pytest
-from gating import ONE_PERMIT, PATIENT, hold, knock, reach, ready
+from gating import ONE_PERMIT, PATIENT, hold, knock, member, reach, ready
 from harness import until
 
 HOST_FUNCTION = """
@@ -97,6 +97,20 @@ def test_a_process_stuck_in_the_driver_holds_nobody_back(world, rivals, call):
     holder.begin("cu.launch('nothing', stream=s)")
     reach(world, holder, "running")
     other("cu.spin(1000, s, times=5); cu.sync()")
+
+
+def test_a_long_graph_launch_is_a_reason(world, rivals):
+    holder, other = rivals
+    holder("with cu.capture(s) as captured: cu.spin(100, s, times=3)")
+    holder("graph = cu.instantiate(captured.graph); cu.stall('cuGraphLaunch:600000')")
+    holder("import threading; threading.Thread(target=lambda: (cu.context(), cu.launch_graph(graph, s))).start()")
+    until(lambda: holder("cu.calls('cuGraphLaunch')"))
+    ran = knock(world, other)
+    for _ in range(20):
+        assert member(world, other)["state"] == "waiting"
+    assert not ran.value
+    holder("cu.stall()")
+    until(lambda: ran.value)
 
 
 def test_a_wait_from_before_the_lower_priority_attached_holds_it_back_for_max_wait_at_most(world):
