@@ -5,9 +5,11 @@
 
 #include <algorithm>
 #include <csignal>
+#include <utility>
 
 #include "shim/base/futex.hpp"
 #include "shim/base/guards.hpp"
+#include "shim/base/message.hpp"
 
 // Null unless the program is Python. None of them needs the GIL, which a waiter must not ask for: the thread that has
 // it may want a lock that the waiter's caller holds. They are weak since dlsym() would wait for the loader's lock.
@@ -23,8 +25,9 @@ extern "C" {
 namespace cugate::admission {
 namespace {
 
-// When SIGINT last ended a sleep. The main thread's alone.
-constinit Time interrupted_at = Time::min();
+// The main thread's alone.
+constinit Time interrupted_at = Time::min();  // when SIGINT last ended a sleep
+constinit bool told = false;
 
 bool is_pythons_main_thread() {
   return Py_IsInitialized != nullptr && Py_IsInitialized() != 0 && syscall(SYS_gettid) == getpid();
@@ -45,11 +48,17 @@ bool sleep_until_sigint(Duration time) {
 
 bool CtrlC::pressed() {
   if (pressed_ || base::now() - began_ < 500ms || !is_pythons_main_thread()) return pressed_;
-  // It also counts for the next wait, since PyTorch asks again before it returns to Python.
-  if (_PyOS_InterruptOccurred == nullptr) return pressed_ = interrupted_at > began_ - 750ms;
-  void* thread_state = PyGILState_GetThisThreadState();
-  pressed_ = thread_state != nullptr && _PyOS_InterruptOccurred(thread_state) != 0;
-  if (pressed_) PyErr_SetInterrupt();  // looking has cleared the flag
+  if (_PyOS_InterruptOccurred == nullptr) {
+    // It also counts for the next wait, since PyTorch asks again before it returns to Python.
+    pressed_ = interrupted_at > began_ - 750ms;
+  } else {
+    void* thread_state = PyGILState_GetThisThreadState();
+    pressed_ = thread_state != nullptr && _PyOS_InterruptOccurred(thread_state) != 0;
+    if (pressed_) PyErr_SetInterrupt();  // looking has cleared the flag
+  }
+  // An extension raises the failed call's error before Python looks at the signal, so that is what the user sees.
+  if (pressed_ && !std::exchange(told, true))
+    base::tell_user("Ctrl-C has ended the wait for GPU memory; an out-of-memory error may follow from that");
   return pressed_;
 }
 

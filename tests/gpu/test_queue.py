@@ -10,12 +10,15 @@ from tools.rig.child import LOAD_SECONDS
 from tools.rig.rig import Gate, worker
 
 WAITER = """
-import json, signal
+import json, signal, time
 signal.signal(signal.SIGINT, signal.default_int_handler)
 import torch
 print("{}", flush=True)
 try:
-    torch.ones(1, device="cuda")
+    try:
+        torch.ones(1, device="cuda")
+    except RuntimeError:
+        time.sleep(0)  # Python handles no signal while an extension's exception is on its way up
     how = "returned"
 except KeyboardInterrupt:
     how = "interrupted"

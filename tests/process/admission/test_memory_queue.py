@@ -153,6 +153,7 @@ def test_ctrl_c_ends_a_wait(world, scene):
     until(is_waiting)
     waiter.signal(signal.SIGINT)
     assert outcome.result() == "interrupted"
+    assert "Ctrl-C has ended the wait" in waiter.stderr
     assert status(world, waiter)["memory_reserve"] == 0
     # A notebook runs the cell again.
     release()
