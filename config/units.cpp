@@ -152,8 +152,9 @@ std::string format_priority(int priority) {
 }
 
 std::string format_number(double number) {
-  std::array<char, 32> digits{};
-  return {digits.data(), std::to_chars(digits.data(), digits.data() + digits.size(), number).ptr};
+  std::array<char, 400> digits{};  // enough for any double
+  return {digits.data(),
+          std::to_chars(digits.data(), digits.data() + digits.size(), number, std::chars_format::fixed).ptr};
 }
 
 }  // namespace cugate::config

@@ -15,14 +15,11 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* machine_wide = "/run/cugate";
 // The layout's number follows. Layout 1 has none, and opens every file that ends in this, so the number comes last.
 constexpr std::string_view extension_start = ".board";
 constexpr const char* advice = "; set CUGATE_DIR to a writable directory on a tmpfs";
 
 std::string own_extension() { return std::string(extension_start) + std::to_string(layout_version); }
-
-fs::path own_directory() { return "/dev/shm/cugate-" + std::to_string(geteuid()); }
 
 std::string trimmed_variable(const char* name) {
   constexpr const char* spaces = " \t\r\n";
@@ -36,8 +33,13 @@ std::string trimmed_variable(const char* name) {
 
 Error system_error(std::string_view action, const fs::path& path) {
   const std::string cause = std::generic_category().message(errno);
-  return Error{std::string(action) + " " + path.string() + ": " + cause + advice};
+  // A directory of their own would only keep this user apart from the others.
+  const bool is_outsider = errno == EACCES && (path == machine_directory || path.parent_path() == machine_directory);
+  const std::string join = "; have root run `cugate setup --user " + std::to_string(geteuid()) + "`, and log in again";
+  return Error{std::string(action) + " " + path.string() + ": " + cause + (is_outsider ? join : advice)};
 }
+
+fs::path own_directory() { return user_directory_start + std::to_string(geteuid()); }
 
 fs::path directory() {
   std::error_code ignored;
@@ -45,7 +47,7 @@ fs::path directory() {
   const std::string chosen = trimmed_variable("CUGATE_DIR"), home = trimmed_variable("HOME");
   const bool from_home = !home.empty() && (chosen == "~" || chosen.starts_with("~/"));
   if (!chosen.empty()) return fs::absolute(from_home ? home + chosen.substr(1) : chosen, ignored);
-  return fs::is_directory(machine_wide, ignored) ? machine_wide : own_directory();
+  return fs::is_directory(machine_directory, ignored) ? machine_directory : own_directory();
 }
 
 void prepare_directory(const fs::path& dir) {
@@ -57,6 +59,8 @@ void prepare_directory(const fs::path& dir) {
       (lstat(dir.c_str(), &info) != 0 || !S_ISDIR(info.st_mode) || info.st_uid != geteuid())) {
     throw Error(dir.string() + " is not a directory that this user owns" + advice);
   }
+  // Other users may learn that it has a board for their GPU. They can neither list it nor open one.
+  if (dir == own_directory() && (info.st_mode & 07777) == 0700) chmod(dir.c_str(), 0711);
 }
 
 fs::path board_path(const fs::path& dir, std::string_view uuid) { return dir / (std::string(uuid) + own_extension()); }

@@ -10,6 +10,9 @@
 
 namespace cugate::board {
 
+inline constexpr const char* machine_directory = "/run/cugate";
+inline constexpr const char* user_directory_start = "/dev/shm/cugate-";  // the user's id follows
+
 // A board cannot be used. what() is one line that says which, why, and what to do.
 struct Error : std::runtime_error {
   using std::runtime_error::runtime_error;
@@ -17,6 +20,8 @@ struct Error : std::runtime_error {
 
 // "ACTION PATH: the text of errno; what to do".
 Error system_error(std::string_view action, const std::filesystem::path& path);
+
+std::filesystem::path own_directory();
 
 // CUGATE_DIR, else /run/cugate if it exists, else this user's own in /dev/shm. Creates nothing.
 std::filesystem::path directory();

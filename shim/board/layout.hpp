@@ -18,7 +18,7 @@
 namespace cugate::board {
 
 inline constexpr std::uint64_t magic = 0x4442657461677563;  // "cugateBD"
-inline constexpr std::uint32_t layout_version = 3;
+inline constexpr std::uint32_t layout_version = 4;
 inline constexpr std::size_t page_size = 4096;
 
 template <class T>
@@ -213,6 +213,7 @@ struct Inbox {
   };
   Shared<std::uint32_t> asked;  // askers raise this to choose an entry
   std::array<Entry, size> entries;
+  Text manual_asker;  // who last ran `cugate evict`, written before their request
 };
 
 // `cugate set` stores values and then raises `serial`. The owner copies `serial` to `applied` once they are in force.
@@ -223,6 +224,7 @@ struct Overrides {
   Shared<std::int64_t> min_share{unset};     // thousandths; 0 lifts it
   Shared<std::int64_t> max_share{unset};     // thousandths
   Shared<std::int64_t> memory_limit{unset};  // bytes; 0 lifts the limit
+  Text by;                                   // who last ran it
   Shared<std::uint32_t> serial, applied;
 };
 

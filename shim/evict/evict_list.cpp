@@ -75,6 +75,7 @@ Size EvictList::run_one(config::Evictor kind, const Order& order, Size wanted,
   gpu_.slot().header().memory.evicted += freed;
   gpu_.write("evict", gpu_.record()
                           .text("reason", order.reason)
+                          .text("by", order.by)
                           .text("evictor", evictor_names.at(static_cast<std::size_t>(kind)))
                           .number("wanted", wanted)
                           .number("freed", freed)

@@ -25,6 +25,7 @@ class EvictList {
     bool everything = false;  // go on once `wanted` is freed
     EvictorSet allowed;
     bool urgent = false;  // see Eviction
+    std::string by;       // who ran `cugate evict`
   };
   struct Result {
     Size freed = 0;

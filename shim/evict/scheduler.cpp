@@ -34,6 +34,7 @@ bool Scheduler::answer(const board::PendingRequests& requests, const SharedSetti
               .everything = reason == Reason::manual || reason == Reason::newcomer,
               .allowed = usable,
               .urgent = reason == Reason::manual || reason == Reason::oom};
+  if (reason == Reason::manual) order.by = gpu_.slot().mine().inbox.manual_asker.load();
   if (reason == Reason::newcomer) order.allowed = if_idle_for(idle_after, usable & caches());
   if (reason == Reason::threshold) {
     order.allowed = allowed_by_threshold(usable);

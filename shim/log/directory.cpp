@@ -62,21 +62,19 @@ bool remove_expired(const std::filesystem::path& dir, std::chrono::nanoseconds k
   std::vector<std::string> names = base::list_directory(dir);
   std::erase_if(names, [&](const std::string& name) { return !is_log_file(name) || name.starts_with(own_stem + '.'); });
   // Names are cheap to list and sort by start time. A stat for each would take seconds on a network disk.
-  const bool more = names.size() > most;
-  if (more) {
-    std::nth_element(names.begin(), names.begin() + static_cast<std::ptrdiff_t>(most), names.end());
-    names.resize(most);
-  }
+  std::sort(names.begin(), names.end());
   const std::time_t cutoff = system_clock::to_time_t(system_clock::now() - keep);
   const uid_t user = geteuid();
   bool removed = false;
   for (const std::string& name : names) {
+    if (most == 0) return removed;
     struct stat status {};
-    if (lstat((dir / name).c_str(), &status) != 0) continue;
-    if (!S_ISREG(status.st_mode) || status.st_uid != user || status.st_mtime >= cutoff) continue;
-    removed |= unlink((dir / name).c_str()) == 0;
+    // In a shared directory the oldest can all be those of a user who has left.
+    if (lstat((dir / name).c_str(), &status) != 0 || (status.st_uid != user && status.st_mtime < cutoff)) continue;
+    --most;
+    if (S_ISREG(status.st_mode) && status.st_mtime < cutoff) removed |= unlink((dir / name).c_str()) == 0;
   }
-  return more && removed;
+  return false;
 }
 
 }  // namespace cugate::log

@@ -19,7 +19,7 @@ std::string file_name(const std::string& stem, unsigned part);
 int make_directory(const std::filesystem::path& dir);
 
 // Removes this user's log files that were last written over `keep` ago, except those of `own_stem`. It examines only
-// the `most` that started first, and returns true if another pass could remove more.
+// the `most` that started first, besides other users' expired ones, and returns true if another pass could remove more.
 bool remove_expired(const std::filesystem::path& dir, std::chrono::nanoseconds keep, const std::string& own_stem,
                     std::size_t most = 500);
 

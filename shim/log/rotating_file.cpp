@@ -15,7 +15,9 @@ std::string describe_failure(const std::filesystem::path& dir, int error) {
   const std::string cause =
       dir.empty() ? "there is no home directory for the log"
                   : "cannot write the log in " + dir.string() + ": " + std::generic_category().message(error);
-  return cause + "; records are dropped meanwhile. Set CUGATE_LOG_DIR to a directory with room.";
+  return cause + "; records are dropped meanwhile. " +
+         (error == EACCES ? "Join the group that shares it, or set CUGATE_LOG_DIR."
+                          : "Set CUGATE_LOG_DIR to a directory with room.");
 }
 
 }  // namespace

@@ -1,5 +1,7 @@
 #include "shim/process/gpu.hpp"
 
+#include "shim/board/other_boards.hpp"
+
 namespace cugate::process {
 
 Gpu::Gpu(CUdevice ordinal, SharedParts& shared, SharedSettings settings)
@@ -46,6 +48,7 @@ void Gpu::start() {
 
     memory_.start();
     log_joining();
+    mention_other_boards();
   } catch (const std::exception&) {
     gate_.leave();
     throw;
@@ -74,6 +77,21 @@ void Gpu::log_joining() const {
   shared_.told_of_other_layout.exchange(true) ? shared_.log.warn(message) : shared_.log.tell_user(message);
 }
 
+// The others may start later. Reading the kernel's list of locks holds up everyone's locking, so looks grow rarer.
+void Gpu::mention_other_boards() {
+  const SharedSettings current = settings();
+  const config::ProcessSettings& own = current->process;
+  const bool relies_on_sharing = own.priority != config::normal_priority || own.weight != 1 || own.min_share ||
+                                 own.max_share < 1 || own.memory_limit || own.memory_reserve;
+  const base::Time now = base::now();
+  if (!relies_on_sharing || shared_.told_of_other_boards || now < next_look_for_boards_) return;
+  next_look_for_boards_ = now + std::min<base::Duration>(now - own_slot().mine().identity.joined_at.load(), 1min);
+  const auto others = board::other_boards_in_use(own_slot().board().path());
+  if (others.empty() || shared_.told_of_other_boards.exchange(true)) return;
+  shared_.log.tell_user("this GPU has another board in use, in " + others[0].string() +
+                        ", and priorities and limits do not reach across; " + board::how_to_share(shared_.board_dir));
+}
+
 void Gpu::configure(const SharedSettings& settings) {
   std::unique_lock lock(mutex_);
   settings_ = settings;
@@ -90,6 +108,7 @@ void Gpu::keep_house() {
   if (settle_rules(own_slot())) configure(settings());
   rule_conflicts_.log_new(own_slot(), 1s, shared_.log);
   sampler_.sample(false);
+  mention_other_boards();
 }
 
 void Gpu::finish() {

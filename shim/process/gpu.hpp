@@ -31,6 +31,7 @@ class Gpu {
   void prepare(board::OwnSlot& slot, bool first);
   void describe_process(board::Tenancy& tenancy, const config::Settings& settings) const;
   void log_joining() const;
+  void mention_other_boards();
 
   SharedParts& shared_;
   const driver::Device device_;
@@ -42,6 +43,7 @@ class Gpu {
   GpuMemory memory_{own_, member_, gate_, shared_};
   Sampler sampler_{own_, gate_};
   RuleConflicts rule_conflicts_;
+  base::Time next_look_for_boards_{};
 };
 
 }  // namespace cugate::process

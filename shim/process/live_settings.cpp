@@ -70,7 +70,7 @@ void LiveSettings::take_edit(config::Settings fresh, log::Log& log) {
     fresh.process.trace = old.trace;
   }
   loaded_ = std::move(fresh);
-  combine(log, "took up an edited config");
+  combine(log, log::Fields().text("message", "took up an edited config"));
 }
 
 void LiveSettings::take_overrides(const Overrides& overrides, log::Log& log) {
@@ -79,10 +79,10 @@ void LiveSettings::take_overrides(const Overrides& overrides, log::Log& log) {
   min_share_ = overrides.min_share.load();
   max_share_ = overrides.max_share.load();
   memory_limit_ = overrides.memory_limit.load();
-  combine(log, "changed by cugate set");
+  combine(log, log::Fields().text("message", "changed by cugate set").text("by", overrides.by.load()));
 }
 
-void LiveSettings::combine(log::Log& log, std::string_view message) {
+void LiveSettings::combine(log::Log& log, log::Fields record) {
   auto settings = std::make_shared<config::Settings>(loaded_);
   config::ProcessSettings& process = settings->process;
   const auto is_set = [&](std::int64_t value, const char* key) {
@@ -109,8 +109,7 @@ void LiveSettings::combine(log::Log& log, std::string_view message) {
     if (memory_limit_ > 0) process.memory_limit = config::Amount{.bytes = {static_cast<std::uint64_t>(memory_limit_)}};
   }
   const std::vector<config::Entry> changed = changes(*current_, *settings);
-  if (!changed.empty())
-    log.write("config", log::Fields().text("message", message).object("changed", settings_fields(changed, *settings)));
+  if (!changed.empty()) log.write("config", record.object("changed", settings_fields(changed, *settings)));
   current_ = std::move(settings);
 }
 

@@ -29,7 +29,7 @@ class LiveSettings {
   void take_overrides(const board::Overrides& overrides, log::Log& log);
 
  private:
-  void combine(log::Log& log, std::string_view message);
+  void combine(log::Log& log, log::Fields record);
 
   config::Sources sources_ = config::Sources::of_this_process();
   // The files are not known until they are loaded, so the first look for an edit always reads them again.

@@ -22,7 +22,7 @@ struct SharedParts {
   spill::DeviceAccess access{contexts, captures, activity, capture_hold};
   spill::HostBytes on_host{0};
   std::unique_ptr<spill::Spill> spill;  // null unless the process spills
-  std::atomic<bool> told_of_other_layout{false};
+  std::atomic<bool> told_of_other_layout{false}, told_of_other_boards{false};
 
   SharedParts(log::Identity identity, log::Options options, std::uint64_t key)
       : log(std::move(identity), std::move(options)), process_key(key) {}

@@ -119,6 +119,7 @@ def live_scene(world):
     assert server(f"try_alloc({2 * CAPACITY})") != 0
     world.config(config.format(2))
     record(world, "config", pid=job.pid)
+    world.cugate("set", server.pid, "weight=3")
     world.config("nonsense")
     record(world, "config", pid=job.pid, level="warning")
     world.config(config.format(2))

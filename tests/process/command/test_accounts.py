@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 from command.test_report import section, table
-from harness import ROOT, GiB
+from harness import ROOT, GiB, until
 from reporting import GPU, HOSTILE, SECOND, START, hostile_names, lab_day, line, report, sample, write
 from server import UIDS
 
@@ -79,6 +79,7 @@ def test_the_released_versions_logs_open_whole_and_permits_are_not_called_gpu_ti
         "",
     )
     assert "Unmeasured is time with a permit" in section(result.stdout, "Users")
+    assert "GPU" not in section(result.stdout, "Over time")
 
 
 def test_names_stay_text_and_what_was_not_read_is_in_the_report_itself(world):
@@ -110,25 +111,32 @@ def read_by(server, user):
     return {account["user"]: account["gpu_us"] for account in whole["users"]}, whole["left_out"]
 
 
-def work(server, user, kernels, **env):
-    program = server.start(user, **env)
-    program(f"spin 2000 {kernels}", "sync")
+def work(server, user, **env):
+    """Runs a kernel until the process has counted some GPU time, which it does a few times a second."""
+    program, release = server.start(user, **env), server.world.word()
+    program(f"hold {server.world.word()} {release}")
+    until(lambda: server.processes(user)[program.pid]["gpu_us"])
+    release.set()
+    program("sync")
     program.send("exit")
     assert program.process.wait(program.timeout) == 0
 
 
 def test_root_reads_all_logs_and_a_user_is_told_that_they_read_their_own(server):
-    work(server, "alice", 75)
+    work(server, "alice")
     received, left_out = read_by(server, "root")
     assert list(received) == ["alice"] and "`cugate setup` gives all users one log directory" in left_out
     assert "started by alice" in server.cugate("root", "log").stdout
     assert "your own logs alone" in read_by(server, "alice")[1]
+    assert server.cugate("alice", "report").stderr == ""
+    server.shell("mkdir /run/cugate")
+    assert "your own logs alone" in server.cugate("alice", "report").stderr
 
     server.set_up()
-    work(server, "alice", 75, umask="000")
-    work(server, "bob", 300, umask="000")
+    work(server, "alice", umask="000")
+    work(server, "bob", umask="000")
     received, left_out = read_by(server, "root")
-    assert (list(received), left_out) == (["bob", "alice"], "") and received["alice"] > 0
+    assert (sorted(received), left_out) == (["alice", "bob"], "") and min(received.values()) > 0
     own, left_out = read_by(server, "alice")
     assert own == {"alice": received["alice"]} and "other users' logs are private" in left_out
     assert "alice" not in server.cugate("root", "log", "--user", UIDS["bob"]).stdout

@@ -293,6 +293,10 @@ def test_the_librarys_own_records_are_read(world):
         assert words in result.stdout
 
 
+def test_a_bound_is_written_out(world):
+    assert "from 0 to 100000" in world.cugate("log", "-n", "-1").stderr
+
+
 def test_events_lead_and_samples_come_on_request(world):
     write(world, "a.0", line("sample"), line("kernel"), line("oom", 1), line("sample", 2))
 

@@ -275,7 +275,11 @@ def test_fields_of_any_type_and_size_give_a_report(world, seed):
     write(world, "odd", *(json.dumps(record) + "\n" for record in records))
     assert report(world).stdout
     json.loads(report(world, "--format", "perfetto").stdout)
-    json.loads(re.search(r'type="application/json">(.*?)</script>', report(world, "--format", "html").stdout)[1])
+    assert report(world, "--by", "user").stdout
+    json.loads(report(world, "--by", "user", "--format", "json").stdout)
+    for by in ("process", "user"):
+        page = report(world, "--by", by, "--format", "html").stdout
+        json.loads(re.search(r'type="application/json">(.*?)</script>', page)[1])
 
 
 def test_a_long_log_shows_progress_and_keeps_its_totals(world):

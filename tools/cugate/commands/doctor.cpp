@@ -74,7 +74,11 @@ void run_doctor(const DoctorOptions& options) {
   const fs::path ground = doctor::check_board_directory(findings);
   const std::string tuning = ucx::tune(sources, settings);  // before the snapshot starts NVML
   const live::Snapshot snapshot = live::take_snapshot();
-  for (const std::string& problem : snapshot.problems) findings.problem("board", std::runtime_error(problem));
+  // A directory that is closed to this user has been reported above.
+  if (access(snapshot.dir.c_str(), X_OK) == 0) {
+    for (const std::string& problem : snapshot.problems) findings.problem("board", std::runtime_error(problem));
+  }
+  doctor::check_other_boards(findings, snapshot);
 
   const doctor::Trial trial(ground, run_child);
   doctor::Outcome outcome = has_library ? trial.probe(preloaded) : doctor::Outcome();

@@ -123,9 +123,12 @@ void print_notes(const live::Snapshot& snapshot) {
     for (const live::Process& process : gpu.processes) contained |= !process.local_pid;
     strangers |= !gpu.strangers.empty();
   }
-  if (contained || strangers) text::print("\n");
+  const std::string apart = snapshot.other_boards_warning();
+  if (contained || strangers || !apart.empty()) text::print("\n");
   if (contained) text::print(Line("* The PID that it has in its own container.", Tone::dim));
-  if (strangers) {
+  if (!apart.empty()) {
+    text::print(Line(apart + '.', Tone::warning));
+  } else if (strangers) {
     text::print(
         Line("Unmanaged programs run without cugate, or on a board outside " + snapshot.dir.string() + '.', Tone::dim));
   }

@@ -128,6 +128,7 @@ void describe(StatusWriter& json, const live::Gpu& gpu) {
   json.field("memory_unmanaged", gpu.unmanaged_memory());
   json.field("processes", gpu.processes);
   json.field("unmanaged", gpu.strangers);
+  json.field("other_boards", std::vector<std::string>(gpu.other_boards.begin(), gpu.other_boards.end()));
 }
 
 void describe(StatusWriter& json, const live::Snapshot& snapshot) { json.field("gpus", snapshot.gpus); }

@@ -90,9 +90,12 @@ void check_users(Findings& findings, const live::Gpu& gpu, const std::filesystem
   if (names.empty()) {
     findings.ok("programs", members + ", and no other");
   } else {
+    // A user's own directory is closed to all others.
+    const string remedy = dir == board::own_directory()
+                              ? "for other users' programs, have root run `cugate setup` first"
+                              : "a container needs " + dir.string() + " mounted";
     findings.warning("programs", members + ", which share nothing with " + names,
-                     "start those under cugate with CUGATE_DIR=" + dir.string() +
-                         "; other users and containers need one directory that all can write, such as /run/cugate");
+                     gpu.other_boards.empty() ? "start those with `cugate run`; " + remedy : "see `sharing` above");
   }
 }
 

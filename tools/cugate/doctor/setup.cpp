@@ -58,8 +58,9 @@ void check_log(Findings& findings, const config::LogSettings& log) {
   if (log.dir.empty()) {
     findings.warning("log", "there is no home directory to keep it in", fix);
   } else if (!can_write(nearest_existing(log.dir))) {
+    const std::string first = errno == EACCES ? "join the group that shares it, or " : "";
     const std::string cause = std::generic_category().message(errno);
-    findings.warning("log", "cannot write " + log.dir.string() + ": " + cause, fix);
+    findings.warning("log", "cannot write " + log.dir.string() + ": " + cause, first + fix);
   } else {
     findings.ok("log", log.dir.string());
   }
@@ -90,6 +91,19 @@ fs::path check_board_directory(Findings& findings) {
                      "set CUGATE_DIR to a directory under /dev/shm or /run");
   }
   return ground;
+}
+
+void check_other_boards(Findings& findings, const live::Snapshot& snapshot) {
+  std::error_code missing;
+  if (const std::string warning = snapshot.other_boards_warning(); !warning.empty()) {
+    const std::size_t cut = warning.rfind("; ");
+    findings.warning("sharing", warning.substr(0, cut), warning.substr(cut + 2));
+  } else if (fs::is_directory(board::machine_directory, missing) &&
+             !fs::equivalent(snapshot.dir, board::machine_directory, missing)) {
+    findings.warning("sharing",
+                     std::string("CUGATE_DIR keeps your programs apart from those in ") + board::machine_directory,
+                     "unset CUGATE_DIR");
+  }
 }
 
 }  // namespace cugate::doctor

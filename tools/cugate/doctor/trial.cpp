@@ -22,6 +22,10 @@ level = "info"
 
 [[profile]]
 name = "cugate-doctor"
+priority = "normal"
+weight = 1
+min_share = "none"
+max_share = "100%"
 memory_limit = "none"
 memory_reserve = "none"
 evict = []

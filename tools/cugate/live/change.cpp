@@ -5,6 +5,7 @@
 
 #include "config/load.hpp"
 #include "config/text.hpp"
+#include "tools/cugate/passwd/users.hpp"
 
 namespace cugate::live {
 namespace {
@@ -45,6 +46,7 @@ std::uint32_t request(const std::vector<Change>& changes, const Place& place) {
   if (!place.is_held()) throw std::runtime_error(place.process->title() + " has ended");
   board::Tenancy& tenancy = place.tenancy();
   for (const Change& change : changes) tenancy.overrides.*change.field = change.word(*place.gpu);
+  tenancy.overrides.by.store(passwd::actor());
   const std::uint32_t serial = ++tenancy.overrides.serial;
   tenancy.wakeups.watcher.wake();
   return serial;

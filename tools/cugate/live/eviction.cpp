@@ -19,11 +19,12 @@ std::string excuse(Answer state) {
 
 }  // namespace
 
-std::string evict(const std::vector<Place>& places) {
+std::string evict(const std::vector<Place>& places, const std::string& actor) {
   const std::string title = places.at(0).process->title();
   std::uint64_t freed = 0, held = 0;
   for (const Place& place : places) {
     if (!place.is_held()) throw std::runtime_error(title + excuse(Answer::ended));
+    place.tenancy().inbox.manual_asker.store(actor);
     board::EvictionRequest request(*place.gpu->board, board::Reason::manual, 0, {place.process->slot});
     const Answer state = request.ask_all(eviction_patience);
     if (state != Answer::answered) throw std::runtime_error(title + excuse(state));

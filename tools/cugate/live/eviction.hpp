@@ -5,7 +5,8 @@
 
 namespace cugate::live {
 
-// Waits for its evictors on each GPU, and returns a line that says what they freed. Throws std::runtime_error.
-std::string evict(const std::vector<Place>& places);
+// Waits for its evictors on each GPU, and returns a line that says what they freed. Its log names `actor`. Throws
+// std::runtime_error.
+std::string evict(const std::vector<Place>& places, const std::string& actor);
 
 }  // namespace cugate::live

@@ -1,14 +1,19 @@
 #include "tools/cugate/live/snapshot.hpp"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <unistd.h>
 
 #include <cstdlib>
+#include <set>
 
 #include "config/load.hpp"
+#include "shim/board/other_boards.hpp"
 #include "shim/board/unmanaged.hpp"
 #include "shim/driver/nvml.hpp"
 #include "tools/cugate/live/members.hpp"
 #include "tools/cugate/live/strangers.hpp"
+#include "tools/cugate/passwd/users.hpp"
 #include "tools/cugate/text/figures.hpp"
 
 namespace cugate::live {
@@ -134,6 +139,20 @@ double Gpu::share_of(std::uint64_t bytes) const {
 
 std::uint64_t Gpu::unmanaged_memory() const { return board::unmanaged_memory(used, processes, &Process::memory); }
 
+std::string Snapshot::other_boards_warning() const {
+  const std::string_view start = board::user_directory_start;
+  std::set<std::string> owners;
+  for (const Gpu& gpu : gpus) {
+    for (const std::string other : gpu.other_boards) {
+      owners.insert(other.starts_with(start) ? passwd::resolved(other.substr(start.size())) : "the users of " + other);
+    }
+  }
+  if (owners.empty()) return "";
+  return fmt::format("Programs of {} are on {}, and priorities and limits do not reach across; {}",
+                     fmt::join(owners, ", "), owners.size() > 1 ? "other boards" : "another board",
+                     board::how_to_share(dir));
+}
+
 Snapshot take_snapshot() {
   // In a shell that preloads cugate, NVML would otherwise show this command a GPU the size of its memory_limit.
   setenv("CUGATE_DISABLE", "1", 1);
@@ -146,6 +165,11 @@ Snapshot take_snapshot() {
   read_boards(snapshot);
   for (std::size_t i = 0; i < devices.size(); ++i) {
     add_driver_view(snapshot.gpus, devices[i], static_cast<int>(i), std::move(users[i]));
+  }
+  for (Gpu& gpu : snapshot.gpus) {
+    // The look reads the kernel's list of all locks, which `top` should not do without a cause.
+    if (gpu.index && gpu.strangers.empty()) continue;
+    gpu.other_boards = board::other_boards_in_use(board::board_path(snapshot.dir, gpu.uuid));
   }
   std::stable_sort(snapshot.gpus.begin(), snapshot.gpus.end(), [](const Gpu& a, const Gpu& b) {
     return std::pair(!a.index, a.index) < std::pair(!b.index, b.index);

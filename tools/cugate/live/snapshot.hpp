@@ -75,6 +75,7 @@ struct Gpu {
   std::uint64_t used = 0, capacity = 0;
   std::vector<Process> processes;  // by slot
   std::vector<Stranger> strangers;
+  std::vector<std::filesystem::path> other_boards;  // the directories of those that are in use elsewhere
 
   // "GPU 0", or the start of the UUID without NVML.
   std::string title() const;
@@ -90,6 +91,9 @@ struct Snapshot {
   std::filesystem::path dir;
   std::vector<Gpu> gpus;
   std::vector<std::string> problems;  // boards that could not be read
+
+  // One line, "what is wrong; what to do", if any GPU has boards in use elsewhere. Otherwise empty.
+  std::string other_boards_warning() const;
 };
 
 // Vacates the slots of dead processes first. Creates nothing.

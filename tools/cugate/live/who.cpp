@@ -7,6 +7,7 @@
 
 #include "config/text.hpp"
 #include "config/units.hpp"
+#include "shim/board/other_boards.hpp"
 #include "tools/cugate/passwd/users.hpp"
 #include "tools/cugate/text/figures.hpp"
 
@@ -62,9 +63,10 @@ std::vector<Place> by_pid(const Snapshot& snapshot, int pid) {
   for (const Gpu& gpu : snapshot.gpus) {
     for (const Stranger& stranger : gpu.strangers) {
       if (stranger.pid != pid) continue;
-      throw std::runtime_error(stranger.name + '[' + std::to_string(pid) +
-                               "] runs without cugate, or on a board outside " + snapshot.dir.string() +
-                               "; start it with cugate run");
+      throw std::runtime_error(
+          stranger.name + '[' + std::to_string(pid) + "] runs without cugate, or on a board outside " +
+          snapshot.dir.string() + "; " +
+          (gpu.other_boards.empty() ? "start it with cugate run" : board::how_to_share(snapshot.dir)));
     }
   }
   return select(snapshot, [&](const Gpu&, const Process& process) { return process.pid == pid; });
@@ -137,8 +139,8 @@ void require_own(const Process& process) {
 
 std::vector<std::vector<Place>> find_targets(const Snapshot& snapshot, std::string_view who) {
   const bool is_user = config::folded(who).starts_with("user:");
-  const auto targets = is_user ? by_user(snapshot, std::string(config::trimmed(who.substr(who.find(':') + 1))))
-                               : std::vector<std::vector<Place>>{find_process(snapshot, who)};
+  auto targets = is_user ? by_user(snapshot, std::string(config::trimmed(who.substr(who.find(':') + 1))))
+                         : std::vector<std::vector<Place>>{find_process(snapshot, who)};
   for (const std::vector<Place>& places : targets) require_own(*places[0].process);
   return targets;
 }

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "config/load.hpp"
+#include "shim/board/directory.hpp"
 #include "tools/cugate/passwd/users.hpp"
 #include "tools/cugate/text/figures.hpp"
 
@@ -88,7 +89,7 @@ Places find_places(const std::string& named, bool about_users) {
         "only logs in the homes of local users were read" +
         (closed > 0 ? ", less " + text::counted(closed, "home", "homes") + " that root cannot enter" : "") +
         "; `cugate setup` gives all users one log directory";
-  } else if (about_users) {
+  } else if (!is_root && (about_users || access(board::machine_directory, F_OK) == 0)) {
     places.missing = "these are your own logs alone; root can read all";
   }
   return places;

@@ -166,10 +166,12 @@ Table history_table(const Accounts& accounts, std::size_t most_rows) {
   const auto gpu = means(accounts, users, group, &Step::gpu), memory = means(accounts, users, group, &Step::memory);
   const double most_gpu = highest(gpu), most_memory = highest(memory);
   for (std::size_t i = 0; i < users.size(); ++i) {
-    table.rows.push_back({{users[i]->user}, {blocks(gpu[i], most_gpu)}, {blocks(memory[i], most_memory)}});
+    table.rows.push_back(
+        {{users[i]->user}, {most_gpu > 0 ? blocks(gpu[i], most_gpu) : ""}, {blocks(memory[i], most_memory)}});
   }
-  table.note = "A block is " + text::duration(group * accounts.step) + ". A full one is " + text::percent(most_gpu) +
-               " of a GPU, or " + as_size(most_memory) + '.';
+  table.note = "A block is " + text::duration(group * accounts.step) + ". A full one is " +
+               (most_gpu > 0 ? text::percent(most_gpu) + " of a GPU, or " : "") + as_size(most_memory) + '.';
+  drop_empty_columns(table, true);
   return table;
 }
 

@@ -8,10 +8,12 @@
 #include <string>
 #include <vector>
 
+#include "shim/board/directory.hpp"
+
 namespace cugate::setup {
 
 inline constexpr std::string_view default_group = "cugate";
-inline constexpr std::string_view board_directory = "/run/cugate";
+inline constexpr std::string_view board_directory = board::machine_directory;
 inline constexpr std::string_view log_directory = "/var/log/cugate";
 
 struct Step {

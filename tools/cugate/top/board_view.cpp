@@ -79,7 +79,9 @@ void add_charts(std::vector<Line>& lines, const Scene& scene, const live::Gpu& g
 Frame draw(const Scene& scene, const Table& table, int width, int chart_height) {
   Frame frame{.highlight_width = table.text_width + 2};
   std::vector<Line>& lines = frame.lines;
-  for (const std::string& problem : scene.snapshot.problems) {
+  std::vector<std::string> problems = scene.snapshot.problems;
+  problems.push_back(scene.snapshot.other_boards_warning());
+  for (const std::string& problem : problems) {
     const Line whole(problem, Tone::bad);  // a path comes first, and what is wrong with it after
     for (int at = 0; at < whole.width() && width > 0; at += width) lines.push_back(whole.slice(at, at + width));
   }

@@ -6,6 +6,7 @@
 #include "config/text.hpp"
 #include "tools/cugate/live/change.hpp"
 #include "tools/cugate/live/eviction.hpp"
+#include "tools/cugate/passwd/users.hpp"
 #include "tools/cugate/top/screen.hpp"
 
 namespace cugate::top {
@@ -71,8 +72,9 @@ void Controls::change(const std::string& assignment) {
 
 // An eviction can take seconds. The thread is detached so that quitting does not wait for it.
 void Controls::evict() {
-  std::packaged_task task(
-      [snapshot = snapshot_, process = process_] { return live::evict(places_of(snapshot, process)); });
+  std::packaged_task task([snapshot = snapshot_, process = process_, actor = passwd::actor()] {
+    return live::evict(places_of(snapshot, process), actor);
+  });
   eviction_ = task.get_future();
   std::thread(std::move(task)).detach();
   tell("Asked " + process_.title() + " to give memory back...", Tone::plain);
