@@ -1,5 +1,7 @@
 #include "config/keys.hpp"
 
+#include <algorithm>
+#include <iterator>
 #include <type_traits>
 
 namespace cugate::config {
@@ -11,6 +13,7 @@ template <class Part>
 constexpr std::string_view table_of(Part Settings::*) {
   if (std::is_same_v<Part, GateSettings>) return "gate";
   if (std::is_same_v<Part, MemorySettings>) return "memory";
+  if (std::is_same_v<Part, UserSettings>) return "user";
   return std::is_same_v<Part, LogSettings> ? "log" : process_table;
 }
 
@@ -70,10 +73,25 @@ constexpr Key all_keys[] = {
     KEY(process, trace, Flag),
     KEY(process, tune_ucx, Flag),
 };
+
+constexpr Key all_user_keys[] = {
+    KEY(user, max_priority, Priority), KEY(user, memory_quota, Optional<Memory>), KEY(user, weight, Weight),
+    KEY(user, max_share, Share),       KEY(user, max_min_share, MinShare),
+};
 #undef KEY
 
-std::string place_of(const Key& key) {
-  return key.table == process_table ? "[defaults] or a [[profile]]" : '[' + std::string(key.table) + ']';
+constexpr std::string_view selectors[] = {"name", "program", "match"};
+
+// Where a key of this name may stand. Empty if that is `table`.
+std::string place_of(std::string_view name, std::string_view table) {
+  if (table == "user" && (name == "match" || find_user_key(name) != nullptr)) return {};
+  if (is_selector(name)) return table == "profile" ? "" : "a [[profile]]";
+  for (const Key& key : all_keys) {
+    if (key.name != name) continue;
+    if (key.table == (table == "profile" ? process_table : table)) return {};
+    return key.table == process_table ? "[defaults] or a [[profile]]" : '[' + std::string(key.table) + ']';
+  }
+  return "a [[user]] rule of /etc/cugate/config.toml";
 }
 
 }  // namespace
@@ -91,16 +109,33 @@ const Key* find_key(std::string_view table, std::string_view name) {
   return nullptr;
 }
 
-std::string explain_unknown_key(std::string_view table, std::string_view name, Words extras) {
-  std::vector<std::string_view> names(extras.begin(), extras.end());
-  for (const Key& key : all_keys) names.insert(key.table == table ? names.begin() : names.end(), key.name);
-  const std::string_view best = nearest(name, names);
-  for (const Key& key : all_keys) {
-    if (key.name != best || key.table == table) continue;
-    if (best == name) return cited(name) + " belongs in " + place_of(key);
-    return "unknown key " + cited(name) + "; did you mean " + cited(best) + ", in " + place_of(key) + "?";
+std::span<const Key> user_keys() { return all_user_keys; }
+
+const Key* find_user_key(std::string_view name) {
+  const Key* found =
+      std::find_if(std::begin(all_user_keys), std::end(all_user_keys), [&](auto& key) { return key.name == name; });
+  return found != std::end(all_user_keys) ? found : nullptr;
+}
+
+bool is_selector(std::string_view name) { return std::count(std::begin(selectors), std::end(selectors), name) != 0; }
+
+std::string explain_unknown_key(std::string_view table, std::string_view name) {
+  std::vector<std::string_view> all(std::begin(selectors), std::end(selectors)), here;
+  for (const Key& key : all_keys) all.push_back(key.name);
+  for (const Key& key : all_user_keys) {
+    if (find_key(process_table, key.name) == nullptr) all.push_back(key.name);
   }
-  return "unknown key " + cited(name) + "; " + suggestion(name, names);
+  std::copy_if(all.begin(), all.end(), std::back_inserter(here),
+               [&](auto known) { return place_of(known, table).empty(); });
+  // In a rule, "priority" is a slip for "max_priority", and not a key that has strayed.
+  if (!close_to(name, here).empty() && (table == "user" || std::count(all.begin(), all.end(), name) == 0))
+    return "unknown key " + cited(name) + "; " + suggestion(name, here);
+  if (table == "user") return "unknown key " + cited(name) + " in a [[user]] rule; " + suggestion(name, here);
+  const std::vector<std::string_view> close = close_to(name, all);
+  if (close.size() != 1)
+    return "unknown key " + cited(name) + "; the file that `cugate config init` writes lists all keys";
+  if (close[0] == name) return cited(name) + " belongs in " + place_of(name, table);
+  return "unknown key " + cited(name) + "; did you mean " + cited(close[0]) + ", in " + place_of(close[0], table) + "?";
 }
 
 std::vector<Entry> describe(const Settings& settings) {
@@ -111,6 +146,10 @@ std::vector<Entry> describe(const Settings& settings) {
       entry.origin = found->second;
     }
     if (!entry.value.empty()) entries.push_back(std::move(entry));
+  }
+  for (const Key& key : all_user_keys) {
+    Entry entry{key.full_name(), key.show(settings), {Origin::Kind::system_file, settings.user_rule}};
+    if (!entry.value.empty() && !settings.user_rule.empty()) entries.push_back(std::move(entry));
   }
   return entries;
 }

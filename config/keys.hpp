@@ -28,7 +28,14 @@ std::span<const Key> keys();
 // Null if the table has no such key.
 const Key* find_key(std::string_view table, std::string_view name);
 
-// Says where a key that `table` lacks belongs, or which is nearest. `extras` are other names valid in that place.
-std::string explain_unknown_key(std::string_view table, std::string_view name, Words extras = {});
+// The keys of a [[user]] rule besides `match`. They are in a table of their own, since no other source may set them.
+std::span<const Key> user_keys();
+const Key* find_user_key(std::string_view name);
+
+// Whether it is one of the keys that choose a profile.
+bool is_selector(std::string_view name);
+
+// Says where a key that `table` lacks belongs, or which one it is close to. A profile's table is "profile".
+std::string explain_unknown_key(std::string_view table, std::string_view name);
 
 }  // namespace cugate::config

@@ -1,11 +1,9 @@
 #include "config/load.hpp"
 
 #include <fnmatch.h>
-#include <unistd.h>
-
-#include <cerrno>
 
 #include "config/layer.hpp"
+#include "config/users.hpp"
 
 namespace cugate::config {
 namespace {
@@ -27,41 +25,16 @@ std::string label_of(const Sources& sources) {
   return sources.host;
 }
 
-Layer read_system_file(const Sources& sources, Settings& settings) {
-  const fs::path& file = settings.files.emplace_back(sources.system_file);
-  if (access(file.c_str(), F_OK) != 0 && (errno == ENOENT || errno == ENOTDIR)) return {};
-  return read_layer(file, Origin::Kind::system_file, sources);
-}
-
-Layer read_user_file(const Sources& sources, Settings& settings) {
-  const fs::path file = user_file(sources);
-  if (file.empty()) return {};
-  settings.files.push_back(file);
-  if (access(file.c_str(), F_OK) != 0) {
-    const bool missing = errno == ENOENT;
-    // Any failure means absence here: after `sudo -u`, HOME may be a directory that we cannot enter.
-    if (sources.variable("CUGATE_CONFIG").empty()) return {};
-    if (missing)
-      throw Error(sources.origin_of("CUGATE_CONFIG").where + ": " + printable(file.string()) + " does not exist");
+// Notes an Error, and goes on. Returns whether there was none.
+bool succeeds(Settings& settings, const auto& step) {
+  try {
+    step();
+    return true;
+  } catch (const Error& error) {
+    if (std::count(settings.errors.begin(), settings.errors.end(), error.what()) == 0)
+      settings.errors.emplace_back(error.what());
+    return false;
   }
-  return read_layer(file, Origin::Kind::user_file, sources);
-}
-
-// The user's come first. One that shares a name with a system profile extends it.
-std::vector<Profile> merge_profiles(std::vector<Profile> user, std::vector<Profile> system) {
-  std::map<std::string, std::size_t> positions;
-  for (std::size_t i = 0; i < user.size(); ++i) positions[folded(user[i].name)] = i;
-  for (Profile& base : system) {
-    const auto found = positions.find(folded(base.name));
-    if (found == positions.end()) {
-      user.push_back(std::move(base));
-      continue;
-    }
-    Profile& profile = user[found->second];
-    if (profile.match.empty()) profile.match = base.match;
-    profile.assignments.insert(profile.assignments.begin(), base.assignments.begin(), base.assignments.end());
-  }
-  return user;
 }
 
 const Profile& named_profile(const std::vector<Profile>& profiles, const std::string& name, const Origin& origin) {
@@ -74,13 +47,21 @@ const Profile& named_profile(const std::vector<Profile>& profiles, const std::st
               (names.empty() ? "the config has no [[profile]]" : suggestion(name, names)));
 }
 
-const Profile* choose_profile(const std::vector<Profile>& profiles, const Sources& sources) {
+bool fits(const Profile& profile, const Program& program) {
+  if (!profile.program.empty() && profile.program != program.name) return false;
+  return profile.match.empty() ? !profile.program.empty()
+                               : fnmatch(profile.match.c_str(), program.command_line.c_str(), 0) == 0;
+}
+
+const Profile* choose_profile(Settings& settings, const std::vector<Profile>& profiles, const Sources& sources) {
+  const Profile* named = nullptr;
   if (const std::string name = sources.variable("CUGATE_PROFILE"); !name.empty()) {
-    return &named_profile(profiles, name, sources.origin_of("CUGATE_PROFILE"));
+    succeeds(settings, [&] { named = &named_profile(profiles, name, sources.origin_of("CUGATE_PROFILE")); });
   }
-  for (const std::string& line : sources.command_lines) {
+  if (named != nullptr) return named;
+  for (const Program& program : sources.programs) {
     for (const Profile& profile : profiles) {
-      if (!profile.match.empty() && fnmatch(profile.match.c_str(), line.c_str(), 0) == 0) return &profile;
+      if (fits(profile, program)) return &profile;
     }
   }
   return nullptr;
@@ -91,7 +72,8 @@ void apply_environment(Settings& settings, const Sources& sources) {
     const std::string name(key.variable);
     const Value value{.text = sources.variable(name)};
     if (name.empty() || value.text.empty()) continue;
-    Assignment{&key, value, sources.origin_of(name), sources.working_directory}.apply(settings, sources);
+    const Assignment assignment{&key, value, sources.origin_of(name), sources.working_directory};
+    succeeds(settings, [&] { assignment.apply(settings, sources); });
   }
 }
 
@@ -100,31 +82,33 @@ bool exceeds(const Amount& a, const Amount& b) {
   return (a.fraction > 0) == (b.fraction > 0) && (a.fraction > b.fraction || a.bytes > b.bytes);
 }
 
-void require_order(const Settings& settings, const std::string& lesser_key, const Amount& lesser,
-                   const std::string& greater_key, const Amount& greater) {
-  if (!exceeds(lesser, greater)) return;
-  throw Error(settings.origins.at(lesser_key).where + ": " + lesser_key + " (" + format_amount(lesser) + ") is above " +
-              greater_key + " (" + format_amount(greater) + ", " + settings.origins.at(greater_key).where +
-              "); lower the first or raise the second");
+// Notes an error if not.
+bool is_ordered(Settings& settings, const std::string& lesser_key, const Amount& lesser, const std::string& greater_key,
+                const Amount& greater) {
+  return !exceeds(lesser, greater) || succeeds(settings, [&] {
+    throw Error(settings.origins.at(lesser_key).where + ": " + lesser_key + " (" + format_amount(lesser) +
+                ") is above " + greater_key + " (" + format_amount(greater) + ", " +
+                settings.origins.at(greater_key).where + "); lower the first or raise the second");
+  });
 }
 
-// What a process is guaranteed must fit under its caps.
-void check_guarantees(const Settings& settings) {
-  const ProcessSettings& process = settings.process;
-  if (process.min_share) {
-    require_order(settings, "min_share", {.fraction = *process.min_share}, "max_share",
-                  {.fraction = process.max_share});
-  }
-  if (!process.memory_reserve || !process.memory_limit) return;
-  require_order(settings, "memory_reserve", *process.memory_reserve, "memory_limit", *process.memory_limit);
+// What a process is guaranteed must fit under its caps. If not, the cap stays.
+void check_guarantees(Settings& settings) {
+  ProcessSettings& process = settings.process;
+  const Amount least{.fraction = process.min_share.value_or(0)}, most{.fraction = process.max_share};
+  if (!is_ordered(settings, "min_share", least, "max_share", most)) process.min_share.reset();
+  if (process.memory_reserve && process.memory_limit &&
+      !is_ordered(settings, "memory_reserve", *process.memory_reserve, "memory_limit", *process.memory_limit))
+    process.memory_reserve.reset();
 }
 
 // Each value was checked as it was read; this checks each profile's values against each other.
-void check_profiles(const std::vector<Profile>& profiles, const Sources& sources) {
+void check_profiles(Settings& settings, const std::vector<Profile>& profiles, const Sources& sources) {
   for (const Profile& profile : profiles) {
-    Settings alone;
+    Settings alone{.errors = std::move(settings.errors)};
     for (const Assignment& assignment : profile.assignments) assignment.apply(alone, sources);
     check_guarantees(alone);
+    settings.errors = std::move(alone.errors);
   }
 }
 
@@ -136,7 +120,23 @@ void settle_target(Settings& settings) {
     memory.target = {{memory.threshold.bytes.count / 8 * 7}, memory.threshold.fraction / 8 * 7};
     origin.where = "built-in, 7/8 of the threshold";
   }
-  require_order(settings, "memory.target", memory.target, "memory.threshold", memory.threshold);
+  is_ordered(settings, "memory.target", memory.target, "memory.threshold", memory.threshold);
+}
+
+// The GPU-wide keys of the system file alone. Its target may need the user's threshold, and then target_of() settles
+// it.
+void keep_site_values(Settings& settings) {
+  Settings site = settings;
+  settle_target(site);
+  settings.site_gate = site.gate;
+  settings.site_memory = site.memory;
+}
+
+// An error starts with its place.
+bool has_error_at(const Settings& settings, const std::string& error) {
+  const std::string place = error.substr(0, error.find(": ") + 1);
+  return std::any_of(settings.errors.begin(), settings.errors.end(),
+                     [&](const std::string& other) { return other.starts_with(place); });
 }
 
 }  // namespace
@@ -155,31 +155,56 @@ fs::path user_file(const Sources& sources) {
   }
 }
 
-Settings load(const Sources& sources) {
+Settings combine(const Layer& system, const Layer& user, const Sources& sources) {
   const Context context{sources, sources.working_directory};
-  Settings settings;
+  Settings settings{.uid = sources.user, .label = label_of(sources), .user_layer = std::make_shared<Layer>(user)};
   settings.log.dir = xdg_directory(context, "XDG_STATE_HOME", ".local/state");
-  settings.label = label_of(sources);
   for (const Key& key : keys()) settings.origins[key.full_name()] = {};
+  for (const Layer* layer : {&system, &user}) {
+    if (!layer->file.empty()) settings.files.push_back(layer->file);
+    settings.errors.insert(settings.errors.end(), layer->errors.begin(), layer->errors.end());
+  }
 
-  Layer system = read_system_file(sources, settings);
-  Layer user = read_user_file(sources, settings);
   for (const Assignment& assignment : system.assignments) assignment.apply(settings, sources);
+  keep_site_values(settings);
   for (const Assignment& assignment : user.assignments) {
     const bool set_by_system = settings.origins.at(assignment.key->full_name()).kind == Origin::Kind::system_file;
     if (!(assignment.key->gpu_wide() && set_by_system)) assignment.apply(settings, sources);
   }
   settle_target(settings);
 
-  const auto profiles = merge_profiles(std::move(user.profiles), std::move(system.profiles));
-  check_profiles(profiles, sources);
-  if (const Profile* profile = choose_profile(profiles, sources)) {
+  const auto profiles = merge_profiles(user.profiles, system.profiles);
+  check_profiles(settings, profiles, sources);
+  if (const Profile* profile = choose_profile(settings, profiles, sources)) {
     settings.profile = profile->name;
     for (const Assignment& assignment : profile->assignments) assignment.apply(settings, sources);
   }
   apply_environment(settings, sources);
   check_guarantees(settings);
+  choose_user_rule(settings, system.users, sources);
+  apply_ceilings(settings);
   return settings;
+}
+
+Settings load(const Sources& sources) {
+  const Layer system = read_system_layer(sources);
+  Settings settings = combine(system, read_user_layer(sources), sources);
+  if (!settings.errors.empty()) throw Error(settings.errors.front());
+  return settings;
+}
+
+Settings load_leniently(const Sources& sources, const Settings& last) {
+  const Layer system = read_system_layer(sources);
+  if (!system.errors.empty()) throw Error(system.errors.front());
+  Settings settings = combine(system, read_user_layer(sources), sources);
+  if (settings.errors.empty()) return settings;
+  // The user's file is at fault if an error goes away without it.
+  Settings fallback = combine(system, last.user_layer ? *last.user_layer : Layer{}, sources);
+  const auto remains = [&](const std::string& error) { return has_error_at(fallback, error); };
+  if (std::all_of(settings.errors.begin(), settings.errors.end(), remains)) return settings;
+  fallback.files = settings.files;
+  fallback.errors = settings.errors;
+  return fallback;
 }
 
 }  // namespace cugate::config

@@ -10,14 +10,25 @@
 
 namespace cugate::config {
 
+// A process, as profiles see it.
+struct Program {
+  std::string name;  // as `cugate status` shows it; empty for another user's
+  std::string command_line;
+
+  static Program of(const std::string& executable, const std::vector<std::string>& words);
+};
+
 // All that loading depends on besides the files, so that a reload sees what the first load saw.
 struct Sources {
   std::map<std::string, std::string> environment;
-  std::vector<std::string> command_lines;  // this process's, then its ancestors'
+  std::vector<Program> programs;  // this process, then its ancestors
   std::filesystem::path system_file = "/etc/cugate/config.toml";
   std::filesystem::path working_directory;  // for relative paths in the environment
   std::filesystem::path account_home;       // stands in for a missing HOME
   std::string host;
+  std::uint32_t user = 0;
+  std::vector<std::uint32_t> groups;
+  std::filesystem::path accounts_directory = "/etc";  // has `passwd` and `group`
 
   static Sources of_this_process();
 
@@ -32,8 +43,13 @@ struct Sources {
 // CUGATE_CONFIG, or else the XDG file, whether or not it exists. Empty if there is no home. Throws Error.
 std::filesystem::path user_file(const Sources& sources);
 
-// Throws Error.
+// Throws the first Error.
 Settings load(const Sources& sources);
+
+// For a program that runs in any case, and must do so under the site's rules. A wrong variable is left out. So is a
+// user's file with anything wrong, whole, for the one that `last` was made from. Settings::errors says what was wrong.
+// Throws Error only for the site's file.
+Settings load_leniently(const Sources& sources, const Settings& last = {});
 
 // One KEY=VALUE of `cugate set`, validated as in a file. Returns the key's proper name. Throws Error, and then changes
 // nothing.
@@ -45,7 +61,7 @@ struct Entry {
   Origin origin;
 };
 
-// Every key that has a value, in the order of the reference.
+// Every key that has a value, in the order of the reference, and then those of the [[user]] rule that applies.
 std::vector<Entry> describe(const Settings& settings);
 
 }  // namespace cugate::config

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <filesystem>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -92,6 +93,16 @@ struct ProcessSettings {
   bool operator==(const ProcessSettings&) const = default;
 };
 
+// What the site's [[user]] rule says of the user who runs the process. The initialisers are for a rule that is silent.
+struct UserSettings {
+  int max_priority = 100;
+  std::optional<Amount> memory_quota;
+  double weight = 1;
+  double max_share = 1;
+  std::optional<double> max_min_share;  // none: 0%
+  bool operator==(const UserSettings&) const = default;
+};
+
 // Where one key's value came from.
 struct Origin {
   enum class Kind { built_in, system_file, user_file, environment, flag, set_command };
@@ -99,17 +110,28 @@ struct Origin {
   std::string where = "built-in";  // FILE:LINE, or the name of the variable, flag or command
 };
 
+struct Layer;
+
 struct Settings {
   GateSettings gate;
   MemorySettings memory;
   LogSettings log;
   ProcessSettings process;
+  UserSettings user{.max_min_share = 1.0};
+  std::uint32_t uid = 0;
+  std::string user_rule;  // FILE:LINE; empty if none applies
+  // These two without the user's file, for a board that several users share.
+  GateSettings site_gate;
+  MemorySettings site_memory;
   std::string profile;  // empty: none applies
   std::string label;    // CUGATE_LABEL, else the batch job, else the host
   // The files that were consulted, lowest precedence first, whether or not they exist: a reload watches these.
   std::vector<std::filesystem::path> files;
   // By key: "gate.quantum", "memory.threshold", "log.dir", and a bare "priority" for a process's keys.
   std::map<std::string, Origin> origins;
+  std::vector<std::string> errors;          // each is an Error's line. What it names was left out
+  std::vector<std::string> notes;           // for the owner: a request that was lowered, or a rule that was skipped
+  std::shared_ptr<const Layer> user_layer;  // the user's file as it applies, for a reload to fall back on
 };
 
 }  // namespace cugate::config

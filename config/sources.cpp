@@ -6,11 +6,12 @@
 #include <array>
 #include <charconv>
 
-#include "config/files.hpp"
 #include "config/load.hpp"
 #include "config/text.hpp"
 #include "shim/base/account.hpp"
+#include "shim/base/file.hpp"
 #include "shim/base/file_thread.hpp"
+#include "shim/base/script.hpp"
 
 namespace cugate::config {
 namespace {
@@ -20,33 +21,31 @@ constexpr std::string_view prefix = "CUGATE_";
 constexpr const char* flags_variable = "CUGATE_RUN_FLAGS";
 constexpr std::size_t most_ancestors = 32;
 
-std::string read_proc(const std::string& process, std::string_view entry) {
-  try {
-    return read_file(std::filesystem::path("/proc") / process / entry);
-  } catch (const Error&) {
-    return {};  // gone, or hidden from this user
-  }
-}
-
 // 0 at the top of the tree.
 int parent_of(const std::string& process) {
   constexpr std::string_view field = "\nPPid:\t";
-  const std::string status = read_proc(process, "status");
+  const std::string status = base::read_text("/proc/" + process + "/status");
   const std::size_t start = status.find(field);
   int parent = 0;
   if (start != std::string::npos) std::from_chars(&status[start + field.size()], status.data() + status.size(), parent);
   return parent;
 }
 
-std::vector<std::string> own_and_ancestors_command_lines() {
-  std::vector<std::string> lines;
-  for (std::string process = "self"; process != "0" && lines.size() <= most_ancestors;
+std::vector<Program> self_and_ancestors() {
+  std::vector<Program> programs;
+  for (std::string process = "self"; process != "0" && programs.size() <= most_ancestors;
        process = std::to_string(parent_of(process))) {
-    std::string line = read_proc(process, "cmdline");
-    std::replace(line.begin(), line.end(), '\0', ' ');
-    lines.emplace_back(trimmed(line));
+    programs.push_back(Program::of(base::executable_of(process), base::arguments_of(process)));
   }
-  return lines;
+  return programs;
+}
+
+std::vector<std::uint32_t> own_groups() {
+  std::vector<std::uint32_t> groups(std::max(getgroups(0, nullptr), 0));
+  groups.resize(
+      std::clamp<int>(getgroups(static_cast<int>(groups.size()), groups.data()), 0, static_cast<int>(groups.size())));
+  groups.push_back(getegid());
+  return groups;
 }
 
 std::filesystem::path home_of_account() {
@@ -62,6 +61,13 @@ std::filesystem::path home_of_account() {
 
 }  // namespace
 
+Program Program::of(const std::string& executable, const std::vector<std::string>& words) {
+  std::string line;
+  for (const std::string& word : words) line.append(word) += ' ';
+  const std::string script = words.empty() ? "" : base::script_of(executable, std::span(words).subspan(1));
+  return {script.empty() ? executable : script, std::string(trimmed(line))};
+}
+
 Sources Sources::of_this_process() {
   Sources sources;
   // A config can name commands, so a set-user-ID program must not take one from its caller.
@@ -71,7 +77,9 @@ Sources Sources::of_this_process() {
     const std::size_t equals = text.find('=');
     if (equals != std::string_view::npos) sources.environment.emplace(text.substr(0, equals), text.substr(equals + 1));
   }
-  base::on_file_thread([&] { sources.command_lines = own_and_ancestors_command_lines(); });
+  base::on_file_thread([&] { sources.programs = self_and_ancestors(); });
+  sources.user = geteuid();
+  sources.groups = own_groups();
   std::error_code removed;
   sources.working_directory = std::filesystem::current_path(removed);
   if (sources.variable("HOME").empty()) sources.account_home = home_of_account();

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
-#include <vector>
+#include <utility>
 
 #include "config/error.hpp"
 #include "shim/base/escape.hpp"
@@ -12,16 +12,17 @@ namespace {
 
 constexpr std::size_t longest_cited = 80;
 
+// A letter that is added, dropped or changed is one edit, and so are two letters that are swapped.
 std::size_t edit_distance(std::string_view from, std::string_view to) {
-  std::vector<std::size_t> row(to.size() + 1);
+  std::vector<std::size_t> older, last, row(to.size() + 1);
   std::iota(row.begin(), row.end(), 0);
-  for (const char letter : from) {
-    std::size_t diagonal = row[0]++;
-    for (std::size_t i = 1; i < row.size(); ++i) {
-      // A substitution costs two, so that "limit" is nearer to "spill_limit" than to an unrelated short word.
-      const std::size_t best = std::min({row[i] + 1, row[i - 1] + 1, diagonal + (letter == to[i - 1] ? 0 : 2)});
-      diagonal = row[i];
-      row[i] = best;
+  for (std::size_t i = 0; i < from.size(); ++i) {
+    older = std::exchange(last, row);
+    row[0] = i + 1;
+    for (std::size_t j = 0; j < to.size(); ++j) {
+      row[j + 1] = std::min({last[j + 1] + 1, row[j] + 1, last[j] + (from[i] == to[j] ? 0 : 1)});
+      if (i > 0 && j > 0 && from[i] == to[j - 1] && from[i - 1] == to[j])
+        row[j + 1] = std::min(row[j + 1], older[j - 1] + 1);
     }
   }
   return row.back();
@@ -62,6 +63,13 @@ std::string key_name(std::string_view text) {
   return result;
 }
 
+std::vector<std::string_view> fields_of(std::string_view text, char separator) {
+  std::vector<std::string_view> fields;
+  for (std::size_t start = 0; start <= text.size(); start += fields.back().size() + 1)
+    fields.push_back(text.substr(start, text.find(separator, start) - start));
+  return fields;
+}
+
 bool looks_numeric(std::string_view text) { return trimmed(text).find_first_of("+-.0123456789") == 0; }
 
 std::string printable(std::string_view text) {
@@ -86,36 +94,41 @@ std::string cited(std::string_view text) {
   return toml_string(text.substr(0, end)) + "...";
 }
 
-std::string_view nearest(std::string_view word, Words candidates) {
-  const std::string wanted = folded(word.substr(0, longest_cited));
-  std::string_view best;
-  double least = 2;
+std::string alternatives(const std::vector<std::string>& items) {
+  std::string text;
+  for (const std::string& item : items) text.append(text.empty() ? "" : &item == &items.back() ? " or " : ", ") += item;
+  return text;
+}
+
+std::vector<std::string_view> close_to(std::string_view word, Words candidates) {
+  const std::string wanted = key_name(word.substr(0, longest_cited));
+  std::vector<std::string_view> slips, wholes;
+  std::size_t fewest = wanted.size() < 3 ? 0 : wanted.size() < 8 ? 1 : 2;
   for (const std::string_view candidate : candidates) {
-    const double share = static_cast<double>(edit_distance(wanted, folded(candidate))) /
-                         static_cast<double>(wanted.size() + candidate.size() + 1);
-    if (share < least) {
-      least = share;
-      best = candidate;
-    }
+    const std::string name = key_name(candidate.substr(0, longest_cited));
+    const std::size_t edits = edit_distance(wanted, name);
+    if (edits < fewest) slips.clear();
+    if (edits <= fewest) slips.push_back(candidate);
+    fewest = std::min(fewest, edits);
+    if (('_' + name + '_').find('_' + wanted + '_') != std::string::npos) wholes.push_back(candidate);
   }
-  return best;
+  return slips.empty() && wholes.size() <= 3 ? wholes : slips;
 }
 
 std::string suggestion(std::string_view word, Words candidates) {
-  return "did you mean " + cited(nearest(word, candidates)) + "?";
+  const std::vector<std::string_view> close = close_to(word, candidates);
+  std::vector<std::string> names;
+  for (const std::string_view name : close.empty() ? candidates : close) names.push_back(cited(name));
+  return close.empty() ? "choose " + alternatives(names) : "did you mean " + alternatives(names) + "?";
 }
 
 std::size_t choose(std::string_view word, Words choices, std::string_view others) {
   const auto found = std::find(choices.begin(), choices.end(), folded(word));
   if (found != choices.end()) return static_cast<std::size_t>(found - choices.begin());
-  std::vector<std::string_view> all(choices.begin(), choices.end());
-  if (!others.empty()) all.push_back(others);
-  std::string message = cited(word) + " is not ";
-  for (std::size_t i = 0; i < all.size(); ++i) {
-    if (i > 0) message += i + 1 == all.size() ? " or " : ", ";
-    message += all[i];
-  }
-  throw Error(message + "; " + suggestion(word, choices));
+  std::vector<std::string> all(choices.begin(), choices.end());
+  if (!others.empty()) all.emplace_back(others);
+  throw Error(cited(word) + " is not " + alternatives(all) +
+              (close_to(word, choices).empty() ? "" : "; " + suggestion(word, choices)));
 }
 
 }  // namespace cugate::config

@@ -4,6 +4,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace cugate::config {
 
@@ -14,6 +15,9 @@ std::string_view trimmed(std::string_view text);
 std::string folded(std::string_view text);
 // Folded, with `_` for `-` and for inner spaces.
 std::string key_name(std::string_view text);
+
+// The parts between separators, empty ones too.
+std::vector<std::string_view> fields_of(std::string_view text, char separator);
 
 // For a variable such as CUGATE_DISABLE: any value but an empty one, 0, false, no or off.
 bool means_on(std::string_view value);
@@ -27,9 +31,11 @@ std::string toml_string(std::string_view text);
 // Quoted for a message, and cut short if long.
 std::string cited(std::string_view text);
 
-// The candidate with the fewest edits from `word`. There must be one.
-std::string_view nearest(std::string_view word, Words candidates);
-// `did you mean "x"?`
+// "a, b or c"
+std::string alternatives(const std::vector<std::string>& items);
+// The candidates that `word` is probably a slip for, or one word of. Often none: a wild guess is worse than no guess.
+std::vector<std::string_view> close_to(std::string_view word, Words candidates);
+// `did you mean "x"?`, or else the candidates, of which there must be one.
 std::string suggestion(std::string_view word, Words candidates);
 // The position of `word` among `choices`. Throws an Error that lists them, and `others` that the caller takes too.
 std::size_t choose(std::string_view word, Words choices, std::string_view others = {});

@@ -37,6 +37,7 @@ namespace {
 
 // Each dot of a key nests a table, and toml++ walks them recursively, on the host program's stack.
 constexpr int most_dots_in_a_line = 200;
+constexpr std::size_t most_syntax_errors = 20;  // each costs a parse
 constexpr const char* not_utf8 = "this is not UTF-8 text; save the file as UTF-8";
 
 void refuse_deep_keys(std::string_view text) {
@@ -92,10 +93,19 @@ Value convert(const toml::node& node) {
   return value;
 }
 
-// The commonest syntax error is `quantum = 20ms`, which the parser describes as a bad number.
-std::string syntax_advice(std::string_view text, unsigned line) {
+// Up to its comment.
+std::string_view line_of(std::string_view text, unsigned line) {
   for (; line > 1; --line) text.remove_prefix(text.find('\n') + 1);
-  text = text.substr(0, text.find_first_of("#\n"));
+  return text.substr(0, text.find_first_of("#\n"));
+}
+
+bool stands_alone(std::string_view line) {
+  return line.find('=') != std::string_view::npos &&
+         std::count(line.begin(), line.end(), '[') == std::count(line.begin(), line.end(), ']');
+}
+
+// The commonest syntax error is `quantum = 20ms`, which the parser describes as a bad number.
+std::string syntax_advice(std::string_view text) {
   if (text.find("\u00a0") != std::string_view::npos) return "; the line has a no-break space, so type its spaces again";
   const std::size_t equals = text.find('=');
   if (equals == std::string_view::npos) return {};
@@ -108,23 +118,30 @@ std::string syntax_advice(std::string_view text, unsigned line) {
   // The message may be logged, and a line of evict_command, or one that is not understood, may hold a secret.
   const std::string name = key_name(text.substr(0, equals));
   const auto is_harmless = [&](const Key& key) { return key.name != "evict_command" && name.ends_with(key.name); };
-  const bool may_cite = name == "name" || name == "match" || std::any_of(keys().begin(), keys().end(), is_harmless);
+  const bool may_cite =
+      is_selector(name) || find_user_key(name) != nullptr || std::any_of(keys().begin(), keys().end(), is_harmless);
   return may_cite && !name.starts_with('_') ? "; text needs quotes, as in " + cited(value) : "; text needs quotes";
 }
 
 }  // namespace
 
-Value read_toml(const std::filesystem::path& file) {
-  const std::string text = read_file(file);
+Value read_toml(const std::filesystem::path& file, std::vector<LineError>& errors) {
+  std::string text = read_file(file);
   if (text.find('\0') != std::string::npos) throw LineError(1, not_utf8);
   refuse_deep_keys(text);
-  try {
-    return convert(toml::parse(text));
-  } catch (const toml::parse_error& error) {
-    const unsigned line = error.source().begin.line;
-    if (error.description().find("utf-8") != std::string_view::npos) throw LineError(line, not_utf8);
-    const bool in_value = error.description().find("key-value pair: cannot redefine") == std::string_view::npos;
-    throw LineError(line, printable(error.description()) + (in_value ? syntax_advice(text, line) : ""));
+  for (;;) {
+    try {
+      return convert(toml::parse(text));
+    } catch (const toml::parse_error& error) {
+      const unsigned number = error.source().begin.line;
+      if (error.description().find("utf-8") != std::string_view::npos) throw LineError(number, not_utf8);
+      const std::string_view line = line_of(text, number);
+      const bool in_value = error.description().find("key-value pair: cannot redefine") == std::string_view::npos;
+      const std::string message = printable(error.description()) + (in_value ? syntax_advice(line) : "");
+      if (!stands_alone(line) || errors.size() == most_syntax_errors) throw LineError(number, message);
+      errors.emplace_back(number, message);
+      text.erase(static_cast<std::size_t>(line.data() - text.data()), line.size());
+    }
   }
 }
 

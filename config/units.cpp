@@ -68,6 +68,21 @@ std::optional<long double> scaled(std::string_view text, std::span<const Unit> u
   return std::nullopt;
 }
 
+// "1h30m", and "1h 30m". A single quantity comes first, since "1e3ms" is one.
+std::optional<long double> sum_of_times(std::string_view text) {
+  if (const auto single = scaled(text, time_units)) return single;
+  long double sum = 0;
+  do {
+    const std::string_view part =
+        text.substr(0, text.find_first_of("0123456789", text.find_first_not_of(" .0123456789")));
+    const auto count = scaled(part, time_units);
+    if (!count) return std::nullopt;
+    sum += *count;
+    text.remove_prefix(part.size());
+  } while (!text.empty());
+  return sum;
+}
+
 std::string in_largest_unit(std::uint64_t count, std::span<const Unit> units) {
   const Unit* unit = units.data();
   while (count % unit->scale != 0) ++unit;  // the last scale is 1
@@ -85,8 +100,8 @@ Bytes parse_size(std::string_view text) {
 
 Duration parse_duration(std::string_view text) {
   if (trimmed(text) == "0") return {};
-  const auto count = scaled(text, time_units);
-  if (!count) throw Error(cited(text) + R"( is not a duration such as "20ms" or "1.5s" (units: us, ms, s, m, h, d))");
+  const auto count = sum_of_times(text);
+  if (!count) throw Error(cited(text) + R"( is not a duration such as "20ms" or "1h30m" (units: us, ms, s, m, h, d))");
   if (*count > longest_duration.count()) {
     throw Error(cited(text) + " is more than " + format_duration(longest_duration));
   }

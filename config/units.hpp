@@ -28,7 +28,7 @@ struct Amount {
 
 // These take any letter case and stray spaces, and throw an Error that says what was expected.
 Bytes parse_size(std::string_view text);         // "4GiB", "4 GB", "0.5g", "1024": every unit is a power of 1024
-Duration parse_duration(std::string_view text);  // "100us", "1.5 s", "14d", "0"
+Duration parse_duration(std::string_view text);  // "100us", "1.5 s", "1h30m", "0"
 double parse_percentage(std::string_view text);  // "30%" is 0.3; above 0 and at most 1
 Amount parse_amount(std::string_view text);      // a percentage, or a size of at least 1 MiB
 int parse_priority(std::string_view text);       // low, normal, high, or -100..100

@@ -42,7 +42,8 @@ auto within(const Value& value, const Read& read) {
   }
 }
 
-// A TOML file's top table. Throws LineError for its syntax, and Error if it cannot be read.
-Value read_toml(const std::filesystem::path& file);
+// A TOML file's top table. A KEY = VALUE line of bad syntax is added to `errors` and left out. Throws LineError for
+// any other fault of syntax, since what follows it cannot be understood, and Error if the file cannot be read.
+Value read_toml(const std::filesystem::path& file, std::vector<LineError>& errors);
 
 }  // namespace cugate::config

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "shim/admission/memory_queue.hpp"
+#include "shim/admission/under_quota.hpp"
 
 namespace cugate::admission {
 namespace {
@@ -14,8 +15,9 @@ constexpr std::size_t most_holders = 16;
 }  // namespace
 
 bool MemoryQueue::leaves_enough(Size size) {
-  if (size == 0 || !ledger::may_have_claims(gpu_.slot())) return true;
+  if (size == 0 || (gpu_.mine().quota == 0 && !ledger::may_have_claims(gpu_.slot()))) return true;
   const auto [me, others] = gpu_.peers();
+  if (!fits_quota(others, me, size)) return false;
   const Size kept = kept_from(others, me, size);
   return kept == 0 || probe_.usage().free() >= size + kept;
 }
@@ -28,9 +30,16 @@ CUresult MemoryQueue::allocate(Size size, Duration patience, const Attempt& atte
 
   // The allocation has failed.
   const Time arrival = base::now();
-  if (patience > Duration::zero() && size <= gpu_.device.capacity) result = rescue(size, patience, attempt);
-  log(size, result == CUDA_SUCCESS ? "rescued" : "failed", base::now() - arrival);
-  if (result == out_of_memory) explain_refusal(size);
+  const Size quota = gpu_.mine().quota;
+  const bool could_fit = size <= (quota != 0 ? quota : gpu_.device.capacity);
+  if (patience > Duration::zero() && could_fit) result = rescue(size, patience, attempt);
+  const auto is_over_quota = [&] {
+    const auto [me, others] = gpu_.peers();
+    return !fits_quota(others, me, size);
+  };
+  const bool over_quota = result == out_of_memory && quota != 0 && is_over_quota();
+  log(size, result == CUDA_SUCCESS ? "rescued" : over_quota ? "quota" : "failed", base::now() - arrival);
+  if (result == out_of_memory && !over_quota) explain_refusal(size);
   return result;
 }
 
@@ -49,7 +58,8 @@ CUresult MemoryQueue::rescue(Size size, Duration patience, const Attempt& attemp
   const auto take = [&](const Look& look) {
     const Size available = look.verdict.available;
     // A pool may need less than `size`, so each answer is worth an attempt.
-    const bool promising = available >= size || (look.verdict.kept == 0 && (look.answered || look.last));
+    const bool harmless = look.verdict.kept == 0 && !look.over_quota;
+    const bool promising = available >= size || (harmless && (look.answered || look.last));
     if (promising && std::exchange(failed_with, available) != available) result = attempt();
     return result == out_of_memory ? Progress::none : Progress::done;
   };
@@ -69,6 +79,11 @@ void MemoryQueue::explain_refusal(Size size) {
 }
 
 void MemoryQueue::log(Size wanted, std::string_view outcome, Duration waited) {
+  if (outcome == "quota") {
+    gpu_.tell_once("an allocation would take this user past their memory_quota of " +
+                   ledger::size_text(gpu_.mine().quota) + " on " + gpu_.device.name +
+                   "; end one of the user's programs, or give this one a memory_reserve to wait its turn");
+  }
   const Time now = base::now();
   if (outcome != "rescued") {
     const Time allowance = std::max(log_allowance_.load(), now);

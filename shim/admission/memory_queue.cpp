@@ -4,8 +4,10 @@
 
 #include <algorithm>
 #include <optional>
+#include <utility>
 
 #include "shim/admission/ctrl_c.hpp"
+#include "shim/admission/under_quota.hpp"
 #include "shim/board/eviction.hpp"
 
 namespace cugate::admission {
@@ -74,6 +76,7 @@ class QueuedThread {
     Peer& me = look.peers.me;
     std::tie(me.waiting_since, me.wanted, me.need, me.resting) = std::tie(arrival_, wanted, waiter_.need, resting_);
     look.verdict = judge(look.peers.others, me, look.gpu, base::now());
+    if (me.quota != 0) apply_quota(look);
     // It is no longer first, or has what it asked for.
     if (!look.verdict.first || look.verdict.step == Step::queue) withdraw();
     if (look.verdict.step == Step::ask && base::now() < ask_at_) look.verdict.step = Step::rest;
@@ -81,6 +84,17 @@ class QueuedThread {
     look.asked = asked_;
     look.last = last_;
     return look;
+  }
+
+  void apply_quota(Look& look) const {
+    Peer me = look.peers.me;
+    me.used += waiter_.under_way();
+    std::optional<QuotaVerdict> quota = judge_quota(look.peers.others, me, look.verdict, base::now());
+    if (!quota) return;
+    look.peers.others = std::move(quota->others);
+    look.gpu = quota->card;
+    look.verdict = std::move(quota->verdict);
+    look.over_quota = true;
   }
 
   // Asks the donors one after the other. When all have answered it starts again, if that has freed anything.

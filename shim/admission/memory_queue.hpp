@@ -18,11 +18,12 @@
 
 namespace cugate::admission {
 
-// What a waiter finds at one look.
+// What a waiter finds at one look. Over the quota, the card is the quota and the peers are the user's own.
 struct Look {
   ledger::PeerSnapshot peers;
   Usage gpu;
   Verdict verdict;
+  bool over_quota = false;
   bool has_turn = false;  // it is first, and does not rest
   bool asked = false;     // it has asked somebody to evict
   bool answered = false;  // the neighbour last asked has answered
@@ -36,6 +37,7 @@ struct Waiter {
   Duration patience;  // without progress. With none it takes what is free, and neither queues nor asks
   std::function<Size()> wanted;
   std::function<Progress(const Look&)> take;
+  std::function<Size()> under_way = [] { return Size{0}; };  // what it has taken, and the ledger does not show yet
 };
 
 class MemoryQueue {
@@ -46,9 +48,10 @@ class MemoryQueue {
   // Returns whether `take` said that it was done. Ctrl-C ends the wait as the end of its patience would.
   bool wait(const Waiter& waiter);
 
-  // Makes the attempt, unless it would take what is kept for others. If it fails, it waits for `patience` at most.
+  // Makes the attempt, unless it would take what is kept for others or pass the quota. If it fails, it waits for
+  // `patience` at most.
   CUresult allocate(Size size, Duration patience, const Attempt& attempt);
-  // Whether `size` more would leave alone what is kept for others.
+  // Whether `size` more would leave alone what is kept for others, and fit the quota.
   bool leaves_enough(Size size);
 
   // Whether one of the program's threads waits for a neighbour, perhaps with its allocator's lock and the GIL.
@@ -56,7 +59,7 @@ class MemoryQueue {
   // A thread counts as such while it has the result.
   base::CallBarrier::Pass count_waiter() { return waiters_.enter(); }
 
-  // The `oom` record. A program that fails in a loop gets a few a second.
+  // The `oom` record. A program that fails in a loop gets a few a second. The first for a quota goes to stderr too.
   void log(Size wanted, std::string_view outcome, Duration waited);
 
  private:

@@ -1,5 +1,6 @@
 #include "shim/admission/reserve.hpp"
 
+#include <algorithm>
 #include <utility>
 
 #include "shim/admission/circle.hpp"
@@ -29,6 +30,15 @@ std::vector<GpuPeers> read_all_gpus(const board::Board& own) {
   return gpus;
 }
 
+// One user's jobs can also wait for each other within their quotas.
+std::vector<GpuPeers> quotas_of(std::vector<GpuPeers> gpus, std::uint32_t user) {
+  for (auto& [capacity, peers] : gpus) {
+    std::erase_if(peers, [&](const Peer& peer) { return peer.user != user; });
+    for (const Peer& peer : peers) capacity = peer.quota != 0 ? std::min(capacity, peer.quota) : capacity;
+  }
+  return gpus;
+}
+
 }  // namespace
 
 bool Reserve::claim(Size size, Size limit) {
@@ -40,6 +50,9 @@ bool Reserve::claim(Size size, Size limit) {
   } else if (limit != 0 && size > limit) {
     gpu_.tell_once(but + "memory_limit is only " + size_text(limit) + " on " + gpu_.device.name +
                    "; lower it, or raise the limit");
+  } else if (const Size quota = gpu_.mine().quota; quota != 0 && size > quota) {
+    gpu_.tell_once(but + "this user's memory_quota is only " + size_text(quota) + " on " + gpu_.device.name +
+                   "; lower it, or ask the administrator for more");
   } else {
     become(size, Grant::queued);
     granted_ = wait(size);
@@ -69,8 +82,9 @@ bool Reserve::wait(Size size) {
     }
     become(size, Grant::queued);
     if ((look.verdict.shortfall != 0 || now - arrival > 1s) && !std::exchange(told, true)) {
-      base::tell_user("waiting for " + size_text(size) + " on " + gpu_.device.name +
-                      " (memory_reserve); `cugate status` shows who holds it");
+      base::tell_user("waiting for " + size_text(size) + " on " + gpu_.device.name + " (memory_reserve)" +
+                      (look.over_quota ? " within this user's memory_quota" : "") +
+                      "; `cugate status` shows who holds it");
     }
     if (now < circle_due) return Progress::none;
     circle_due = now + circle_interval;
@@ -83,7 +97,9 @@ bool Reserve::wait(Size size) {
 
 bool Reserve::breaks_circle(const Look& look) {
   const auto& [me, others] = look.peers;
-  const std::optional<CircleBreak> choice = break_circle(read_all_gpus(gpu_.slot().board()));
+  const std::vector<GpuPeers> gpus = read_all_gpus(gpu_.slot().board());
+  std::optional<CircleBreak> choice = look.over_quota ? break_circle(quotas_of(gpus, me.user)) : std::nullopt;
+  if (!choice) choice = break_circle(gpus);
   if (!choice || choice->process != me.process) return false;
   const Size claims = excess(ledger::claimed(others), choice->lent);
   const Size lacking = excess(me.wanted + claims, look.gpu.free());

@@ -13,7 +13,7 @@ class Reserve {
   Reserve(ledger::OwnGpu& gpu, MemoryQueue& queue) : gpu_(gpu), queue_(queue) {}
 
   // Waits, for as long as it takes, until `size` can be claimed. Later calls return at once. False after Ctrl-C, and
-  // after a message if it could never fit the GPU or `limit`, which is 0 for none.
+  // after a message if it could never fit the GPU, the quota or `limit`, which is 0 for none.
   bool claim(Size size, Size limit);
   // The context has been created, or has failed to be: the next reserve may be granted.
   void arrived() { become(size_, board::Grant::held); }

@@ -2,6 +2,7 @@
 
 #include "shim/admission/ctrl_c.hpp"
 #include "shim/ledger/evictor_thread.hpp"
+#include "shim/ledger/quota.hpp"
 
 namespace cugate::allocate {
 namespace {
@@ -20,8 +21,9 @@ bool is_close_to_claims(const board::OwnSlot& own_slot) {
 
 }  // namespace
 
-void Allocator::configure(const config::ProcessSettings& settings) {
-  ledger_.set_limit(ledger::limit_of(settings, gpu_.device.capacity));
+void Allocator::configure(const config::Settings& all) {
+  const config::ProcessSettings& settings = all.process;
+  ledger_.set_limit(ledger::limit_of(settings, gpu_.device.capacity), ledger::quota_of(all, gpu_.device.capacity));
   oom_wait_ = std::chrono::ceil<Duration>(settings.oom_wait);
   reserve_size_ = settings.memory_reserve.value_or(config::Amount{}).of({gpu_.device.capacity}).count;
 }
@@ -55,6 +57,7 @@ Allocator::Allocation Allocator::allocate_or_wait(Size size, const Attempt& atte
 
 ledger::Ledger::Hold Allocator::hold_under_limit(Size size) {
   if (ledger::this_evictor_thread != nullptr) ledger::this_evictor_thread->allocated = true;
+  if (size != 0 && size <= ledger_.quota() && size > ledger_.room()) release_caches();
   if (ledger::Ledger::Hold held = ledger_.hold(size)) return held;
   if (size <= ledger_.limit()) release_caches();
   ledger::Ledger::Hold held = ledger_.hold(size);
@@ -84,8 +87,8 @@ void Allocator::check_threshold(Size grown) {
 
 CUresult Allocator::create_context(const Attempt& create) {
   const Size reserve = reserve_size_.load();
-  // NVML takes much host memory. Without a limit or a reserve, an estimate of the context's size will do.
-  const bool size_matters = reserve != 0 || ledger_.limit() != 0;
+  // NVML takes much host memory. Without a limit, a quota or a reserve, an estimate of the context's size will do.
+  const bool size_matters = reserve != 0 || ledger_.bound() != 0;
   const bool beside_claims = reserve == 0 && is_close_to_claims(gpu_.slot());
   if (size_matters || beside_claims) probe_.load_nvml();
   std::unique_lock lock = admission::lock_unless_interrupted(creating_);
@@ -97,7 +100,8 @@ CUresult Allocator::create_context(const Attempt& create) {
     unmanaged = probe_.unmanaged();
     return create();
   };
-  const Size usual = beside_claims ? ledger::usual_context(gpu_.peers().others) : 0;
+  const bool under_quota = reserve == 0 && ledger_.quota() != 0;
+  const Size usual = beside_claims || under_quota ? ledger::usual_context(gpu_.peers().others) : 0;
   CUresult result = queue_.leaves_enough(usual) ? attempt() : CUDA_ERROR_OUT_OF_MEMORY;
   if (result == CUDA_ERROR_OUT_OF_MEMORY && !size_matters) {
     lock.unlock();
@@ -105,8 +109,10 @@ CUresult Allocator::create_context(const Attempt& create) {
     lock = admission::lock_unless_interrupted(creating_);
     if (!lock) return result;
   }
+  // Under a quota, a guess that is too large would refuse a context that fits.
+  const Size most = ledger_.quota() == 0 ? gpu_.device.capacity : usual != 0 ? usual : ledger_.quota();
   if (result == CUDA_ERROR_OUT_OF_MEMORY)
-    result = queue_.allocate(std::min(std::max(context_guess, usual), gpu_.device.capacity), patience(), attempt);
+    result = queue_.allocate(std::min(std::max(context_guess, usual), most), patience(), attempt);
   if (result == CUDA_SUCCESS) size_matters ? probe_.context_created(before) : probe_.estimate_context(unmanaged);
   reserve_.arrived();
   gpu_.wake_memory_thread();
@@ -127,6 +133,7 @@ std::optional<Usage> Allocator::shown(const ledger::ReadUsage& read, bool spills
   const ledger::Readings::Reader reader{.board = gpu_.slot().board(),
                                         .priority = gpu_.slot().mine().demand.priority,
                                         .limit = ledger_.limit(),
+                                        .quota = ledger_.quota(),
                                         .patience = oom_wait_.load(),
                                         .spills = spills,
                                         .may_ask = ledger::this_evictor_thread == nullptr,

@@ -37,7 +37,7 @@ class Allocator {
             ledger::UsageProbe& probe, admission::Reserve& reserve, admission::MemoryQueue& queue)
       : gpu_(gpu), ledger_(ledger), pools_(pools), caches_(caches), probe_(probe), reserve_(reserve), queue_(queue) {}
 
-  void configure(const config::ProcessSettings& settings);
+  void configure(const config::Settings& all);
   // How long an allocation on this thread may wait for memory.
   Duration patience() const;
 

@@ -7,26 +7,25 @@
 namespace cugate::allocate {
 namespace {
 
-// How far past the limit the last such step may end.
+// How far past the limit or the quota the last such step may end.
 Size leeway(Size limit) { return limit / 200; }
 
 }  // namespace
 
 // After a pool or the graphs' memory has grown.
 bool Allocator::keeps_limit(Size wanted) {
-  const Size limit = ledger_.limit();
-  const auto fits = [&] { return limit == 0 || ledger_.group_used() <= limit + leeway(limit); };
+  const auto fits = [&] { return ledger_.room(leeway(ledger_.bound()) + 1) != 0; };
   if (fits()) return true;
   probe_.measure();
   if (fits()) return true;
-  queue_.log(wanted, "limit", {});
+  queue_.log(wanted, ledger_.limit() != 0 && ledger_.group_used() > ledger_.limit() ? "limit" : "quota", {});
   return false;
 }
 
 // A pool's spare may be in pieces, or wait for a stream, and then the pool grows by the whole request. So under a limit
 // only the leeway's worth of it is relied on, and the rest is given back first where that makes the difference.
 Size Allocator::most_growth(const PoolRequest& request) {
-  const Size limit = ledger_.limit();
+  const Size limit = ledger_.bound();
   if (limit == 0)
     return ledger::may_have_claims(gpu_.slot()) ? excess(request.size, ledger::Pools::spare(request.pool))
                                                 : request.size;
@@ -34,7 +33,7 @@ Size Allocator::most_growth(const PoolRequest& request) {
   const auto trimming_would_help = [&] {
     const Size spare = ledger::Pools::spare(request.pool);
     growth = excess(request.size, std::min(spare, leeway(limit)));
-    const Size room = excess(limit, ledger_.group_used());
+    const Size room = ledger_.room();
     return growth > room && request.size <= room + spare && caches_.can_release();
   };
   if (!trimming_would_help()) return growth;
@@ -57,7 +56,7 @@ void Allocator::await_stream(CUstream stream) const {
 CUresult Allocator::allocate_from_pool(PoolRequest request, const Attempt& attempt) {
   if (request.pool == nullptr) request.pool = pools_.current();
   if (request.pool == nullptr) return attempt();
-  if (ledger_.limit() != 0) pools_.update(request.pool);
+  if (ledger_.bound() != 0) pools_.update(request.pool);
   const Size size = most_growth(request);
   const Size before = ledger_.used();
   const auto grow = [&] {
@@ -87,7 +86,7 @@ CUresult Allocator::run_graph(CUgraphExec exec, CUstream stream, const Attempt& 
     const CUresult result = call();
     return result == CUDA_ERROR_OUT_OF_MEMORY ? queue_.allocate(pools_.graph_allocation(), patience(), call) : result;
   };
-  if (ledger_.limit() == 0) return rescued(attempt);
+  if (ledger_.bound() == 0) return rescued(attempt);
   // A launch cannot be taken back, so an upload shows first what it will take.
   const Size before = pools_.graph_reserved();
   if (rescued([&] { return driver::cuda().cuGraphUpload(exec, stream); }) == CUDA_ERROR_OUT_OF_MEMORY)

@@ -61,9 +61,25 @@ struct Summary {
   std::uint16_t waiting;   // how many of those have none
 };
 
+inline constexpr std::size_t account_count = 64;
+
+// What one user's processes of one priority have had of the GPU.
+struct UserAccount {
+  std::int64_t lead;  // as in a Turn, but among users, and the most served is the zero
+  std::uint32_t user;
+  std::uint32_t received_us;  // the sum of Demand::received_us that has been charged
+  std::uint32_t sources;      // a hash of the slots in that sum
+  std::int32_t recent_us;     // what was charged of late
+  std::int32_t credit_us;     // what the user's max_share still allows
+  std::int16_t priority;
+  std::uint8_t throttled, deferring;
+};
+
 struct Decision {
   Summary summary;
   std::array<Turn, slot_count> turns;
+  std::array<UserAccount, account_count> users;
+  std::uint64_t user_count;  // 0 with one user who has no cap
 
   Turn turn(std::size_t slot) const { return slot < summary.count ? turns[slot] : Turn{}; }
 };

@@ -5,8 +5,9 @@
 namespace cugate::board {
 namespace {
 
-// A stored decision is a row of cells: the summary, then the turns.
+// A stored decision is a row of cells: the summary, the turns and the users. Its last word counts the users.
 using Cell = std::array<std::uint64_t, 4>;
+constexpr std::size_t first_user = 1 + slot_count;
 constexpr Stamp buffer_mask = 2 * slot_count - 1;
 
 // Release and acquire: a reader that sees a word of a buffer's next use also sees that the header has moved on.
@@ -41,6 +42,9 @@ Stamp read_whole(const Layout& layout, Summary& summary, Read read) {
 Stamp read_decision(const Layout& layout, Decision& decision) noexcept {
   return read_whole(layout, decision.summary, [&](const StoredDecision& stored) {
     for (std::size_t i = 0; i < decision.summary.count; ++i) decision.turns[i] = load_cell<Turn>(stored, 1 + i);
+    decision.user_count = std::min<std::uint64_t>(stored.words.back().load(std::memory_order_acquire), account_count);
+    for (std::size_t i = 0; i < decision.user_count; ++i)
+      decision.users[i] = load_cell<UserAccount>(stored, first_user + i);
   });
 }
 
@@ -63,6 +67,8 @@ bool publish(Layout& layout, std::size_t slot, Stamp seen, const Decision& decis
   StoredDecision& stored = layout.decisions[stamp & buffer_mask];
   store_cell(stored, 0, decision.summary);
   for (std::size_t i = 0; i < decision.summary.count; ++i) store_cell(stored, 1 + i, decision.turns[i]);
+  for (std::size_t i = 0; i < decision.user_count; ++i) store_cell(stored, first_user + i, decision.users[i]);
+  stored.words.back().store(decision.user_count, std::memory_order_release);
   return layout.header.decision.compare_exchange_strong(seen, stamp);
 }
 

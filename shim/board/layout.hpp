@@ -100,9 +100,13 @@ struct Demand {
   Shared<std::uint64_t> group;  // a hash of the name, or 0
   Shared<std::uint64_t> job;    // the group, or else a number that is the process's own on every GPU
   Shared<std::int32_t> priority;
-  Shared<std::uint32_t> weight;     // thousandths
-  Shared<std::uint32_t> max_share;  // thousandths
-  Shared<std::uint32_t> min_share;  // thousandths
+  Shared<std::uint32_t> weight;                                                         // thousandths
+  Shared<std::uint32_t> max_share;                                                      // thousandths
+  Shared<std::uint32_t> min_share;                                                      // thousandths
+  Shared<std::uint32_t> user;                                                           // the effective user's id
+  Shared<std::uint32_t> user_weight{1000}, user_min_share{1000}, user_max_share{1000};  // by its [[user]] rule
+  Shared<std::uint32_t> received_us;  // GPU time, which wraps. It is written at each sample, without a new decision
+  Shared<std::uint8_t> dense;         // likewise: it keeps the GPU busy for as long as it wants it
   Shared<Time> lease;    // without it being renewed, the process holds nobody back. Who finds it stopped clears this
   Shared<Time> owed_at;  // when min_share last owed it a turn
   Shared<Time> long_kernel_at;      // when it last launched a kernel too long for anyone to wait for
@@ -171,6 +175,7 @@ enum class Grant : std::uint8_t { queued, arriving, held };
 // The owner writes these. Bytes.
 struct Memory {
   Shared<std::uint64_t> used, peak, limit, spilled;
+  Shared<std::uint64_t> quota;                                        // its user's memory_quota, or 0
   std::array<Shared<std::uint64_t>, memory_kind_names.size()> kinds;  // the parts of `used`, by MemoryKind
   Shared<std::uint64_t> pending;  // allocations under way, written before the rest of a group is read
   // memory_reserve. It is a claim unless it is queued: write `grant` first, and read it last.
@@ -231,9 +236,12 @@ struct Overrides {
 // What the owner's config says of each GPU-wide key, in the order of Rules. The owner writes these.
 struct RuleOffer {
   static constexpr std::size_t key_count = 7;
-  std::array<Shared<std::uint64_t>, key_count> values;
-  std::array<Shared<std::uint8_t>, key_count> ranks;  // where each value comes from; the highest wins
-  Shared<Time> renewed_at;                            // a stopped owner does not renew it
+  struct Values {
+    std::array<Shared<std::uint64_t>, key_count> values;
+    std::array<Shared<std::uint8_t>, key_count> ranks;  // where each value comes from; the highest wins
+  };
+  Values own, site;         // with the user's file, and without it
+  Shared<Time> renewed_at;  // a stopped owner does not renew it
 };
 
 // All that a new owner resets.
@@ -270,6 +278,6 @@ struct Layout {
 };
 
 static_assert(Shared<Time>::is_always_lock_free && Shared<Request>::is_always_lock_free && sizeof(Request) == 8);
-static_assert(sizeof(Slot) == 2048 && sizeof(Turn) == 32 && sizeof(Summary) == 32);
+static_assert(sizeof(Slot) == 2048 && sizeof(Turn) == 32 && sizeof(Summary) == 32 && sizeof(UserAccount) == 32);
 
 }  // namespace cugate::board

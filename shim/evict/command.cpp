@@ -10,7 +10,7 @@
 
 #include "shim/base/account.hpp"
 #include "shim/base/file_thread.hpp"
-#include "shim/log/script.hpp"
+#include "shim/base/script.hpp"
 
 namespace cugate::evict {
 namespace {
@@ -98,7 +98,7 @@ std::optional<int> CommandEvictor::wait_for_exit(pid_t pid, Duration limit) {
 
 bool CommandEvictor::evict(const Eviction& eviction) {
   const std::vector<std::string>& command = eviction.settings.evict_command;
-  const std::string name = "evict_command " + log::program_of(command);
+  const std::string name = "evict_command " + base::program_of(command);
   pid_t pid = 0;
   if (const int error = spawn(pid, command, environment_for(gpu_.device, eviction))) {
     gpu_.warn_once(name + " could not start: " + std::generic_category().message(error));

@@ -72,7 +72,7 @@ void MemoryThread::step() {
 }
 
 std::optional<MemoryThread::Reading> MemoryThread::measure_due() const {
-  if (!used_at_step_ || (ledger_.limit() == 0 && gpu_.mine().reserve == 0)) return std::nullopt;
+  if (!used_at_step_ || (ledger_.bound() == 0 && gpu_.mine().reserve == 0)) return std::nullopt;
   const Reading reading(*used_at_step_, ledger_.mark());
   return base::now() >= measure_at_ && reading != measured_ ? std::optional(reading) : std::nullopt;
 }

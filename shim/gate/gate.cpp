@@ -6,8 +6,19 @@
 
 namespace cugate::gate {
 
-void write_demand(board::Demand& demand, const config::ProcessSettings& settings, std::uint64_t process_key) {
-  const std::uint64_t group = settings.group.empty() ? 0 : board::hash(settings.group);
+std::uint64_t group_key(const config::Settings& settings) {
+  const std::string& group = settings.process.group;
+  return group.empty() ? 0
+                       : board::hash(settings.user_rule.empty() ? group : group + '\0' + std::to_string(settings.uid));
+}
+
+void write_demand(board::Demand& demand, const config::Settings& all, std::uint64_t process_key) {
+  const config::ProcessSettings& settings = all.process;
+  const std::uint64_t group = group_key(all);
+  demand.user = all.uid;
+  demand.user_weight = std::lround(all.user.weight * 1000);
+  demand.user_min_share = std::lround(all.user.max_min_share.value_or(0) * whole_share);
+  demand.user_max_share = std::lround(all.user.max_share * whole_share);
   demand.priority = settings.priority;
   demand.weight = std::lround(settings.weight * 1000);
   demand.min_share = std::lround(settings.min_share.value_or(0) * whole_share);

@@ -14,7 +14,9 @@
 namespace cugate::gate {
 
 // Writes what the policy needs of the settings into a slot. `process_key` is the same on each of the process's GPUs.
-void write_demand(board::Demand& demand, const config::ProcessSettings& settings, std::uint64_t process_key);
+void write_demand(board::Demand& demand, const config::Settings& all, std::uint64_t process_key);
+// Names the process's group on the board, or is 0. Under a [[user]] rule, two users who choose one name stay apart.
+std::uint64_t group_key(const config::Settings& settings);
 
 class Gate {
  public:

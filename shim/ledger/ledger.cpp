@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "shim/base/futex.hpp"
+#include "shim/ledger/quota.hpp"
 
 namespace cugate::ledger {
 namespace {
@@ -78,9 +79,10 @@ void Ledger::change(Size& figure, Size size) {
   settle();
 }
 
-void Ledger::set_limit(Size limit) {
+void Ledger::set_limit(Size limit, Size quota) {
   const std::lock_guard lock(mutex_);
   limit_ = limit;
+  quota_ = quota;
   settle();
 }
 
@@ -114,6 +116,13 @@ void Ledger::contexts_gone() {
   context_unmeasured_ = false;
   ++changes_;
   settle();
+}
+
+Size Ledger::room(Size leeway) const {
+  const Size under_limit = limit() != 0 ? excess(limit() + leeway, group_used()) : largest_size;
+  if (quota() == 0) return under_limit;
+  const auto [me, others] = snapshot_peers(member_.own_slot().board());
+  return std::min(under_limit, excess(quota() + leeway, quota_used(others, me)));
 }
 
 Size Ledger::group_used() const {
@@ -160,6 +169,7 @@ void Ledger::settle() {
   has_allocated_ = has_allocated_ || resident() != 0;
   if (has_allocated_ && shared.has_allocated.load() == 0) shared.has_allocated = 1;
   update(shared.limit, limit());
+  update(shared.quota, quota());
   update(shared.spilled, spilled());
   update(shared.used, excess(total, spilled()));
   update(shared.pending, pending_);  // after `used`: see read_group

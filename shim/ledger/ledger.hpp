@@ -5,6 +5,7 @@
 // other lock under its own.
 #pragma once
 
+#include <algorithm>
 #include <mutex>
 
 #include "shim/ledger/peers.hpp"
@@ -52,7 +53,7 @@ class Ledger {
   void set_spilled(Kind kind, Size size) { change(spilled_[static_cast<std::size_t>(kind)], size); }
   // An estimate of what larger stacks take, which is part of the untracked rest.
   void set_local(Size size) { change(local_, size); }
-  void set_limit(Size limit);
+  void set_limit(Size limit, Size quota = 0);
 
   Mark mark() const;
   // Takes the driver's figure for the process, read since `before`. Returns false if that is out of date.
@@ -62,6 +63,12 @@ class Ledger {
   void contexts_gone();
 
   Size limit() const { return limit_.load(); }
+  // The user's memory_quota, which shim/admission keeps.
+  Size quota() const { return quota_.load(); }
+  // The lesser of the two, or 0 if there is neither.
+  Size bound() const { return limit() != 0 && quota() != 0 ? std::min(limit(), quota()) : limit() + quota(); }
+  // What it may still take under both, with `leeway` on top of each.
+  Size room(Size leeway = 0) const;
   Size used() const { return used_.load(); }
   Size group_used() const;
   // Without the contexts and the untracked rest.
@@ -93,7 +100,7 @@ class Ledger {
   Size pending_ = 0, peak_ = 0;
   unsigned holds_ = 0;
   std::uint64_t changes_ = 0;
-  std::atomic<Size> limit_{0}, used_{0};  // written under the mutex
+  std::atomic<Size> limit_{0}, quota_{0}, used_{0};  // written under the mutex
 };
 
 }  // namespace cugate::ledger

@@ -1,5 +1,9 @@
 #include "shim/ledger/peers.hpp"
+
+#include <unistd.h>
+
 #include "shim/board/unmanaged.hpp"
+#include "shim/ledger/quota.hpp"
 
 namespace cugate::ledger {
 namespace {
@@ -18,6 +22,7 @@ std::vector<Peer> read_peers(const board::Board& board) {
   std::vector<Peer> peers;
   board.each_member([&](std::size_t slot, const board::Tenancy& member) {
     const board::Memory& memory = member.memory;
+    const Size pending = size_of(memory.pending);  // before `used`: see read_group
     peers.push_back({.slot = slot,
                      .process = process_key(member),
                      .priority = member.demand.priority,
@@ -38,7 +43,11 @@ std::vector<Peer> read_peers(const board::Board& board) {
                      .spilled = size_of(memory.spilled),
                      .spillable = size_of(memory.spillable),
                      .offered = size_of(memory.offered),
-                     .resident_until = memory.resident_until});
+                     .resident_until = memory.resident_until,
+                     .user = member.demand.user,
+                     .quota = size_of(memory.quota),
+                     .managed = size_of(memory.kinds[static_cast<std::size_t>(board::MemoryKind::managed)]),
+                     .pending = pending});
   });
   return peers;
 }
@@ -49,6 +58,8 @@ PeerSnapshot snapshot_peers(const board::Board& board, int priority) {
     if (peer.slot == board.locked_slot()) snapshot.me = peer;
     if (peer.slot != board.locked_slot()) snapshot.others.push_back(peer);
   }
+  if (board.locked_slot() == board::slot_count) snapshot.me.user = geteuid();
+  hide_waits_for_quotas(snapshot.others, snapshot.me);
   return snapshot;
 }
 

@@ -32,7 +32,8 @@ std::vector<std::size_t> slots_of(Peers peers) {
 }
 
 Size claim(const Peer& peer, Size context) {
-  return peer.limit != 0 ? std::min(peer.reserve + context, peer.limit) : peer.reserve + context;
+  const auto within = [](Size size, Size bound) { return bound != 0 ? std::min(size, bound) : size; };
+  return within(within(peer.reserve + context, peer.limit), peer.quota);
 }
 
 Size unfilled(const Peer& peer) {

@@ -31,6 +31,8 @@ struct Peer {
   bool has_allocated = false;
   Size spilled = 0, spillable = 0, offered = 0;
   Time resident_until{};
+  std::uint32_t user = 0;
+  Size quota = 0, managed = 0, pending = 0;
 
   bool waits() const { return waiting_since != Time{}; }
   bool waits_for_reserve() const { return waits() && need == board::Need::reserve; }
@@ -58,7 +60,7 @@ bool could_free(Peers donors, Size shortfall);
 // The peers' slots, in the same order.
 std::vector<std::size_t> slots_of(Peers peers);
 
-// What a reserve covers: allocations, and a context of this size on top, within any limit.
+// What a reserve covers: allocations, and a context of this size on top, within any limit and quota.
 Size claim(const Peer& peer, Size context);
 // What it holds beyond that. What a peer frees within its reserve stays its own.
 inline Size unreserved(const Peer& peer) { return excess(peer.used, claim(peer, peer.context)); }

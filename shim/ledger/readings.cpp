@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "shim/board/eviction.hpp"
+#include "shim/ledger/quota.hpp"
 
 namespace cugate::ledger {
 namespace {
@@ -17,9 +18,9 @@ constexpr unsigned readings_of_a_watcher = 8;
 constexpr Duration time_of_a_watcher = 10s;
 
 // All at once. One that is busy answers at once, with nothing. Returns whether anybody was asked.
-bool ask_for_caches(const Readings::Reader& reader) {
+bool ask_for_caches(const Readings::Reader& reader, bool own_user_alone) {
   const auto [me, others] = snapshot_peers(reader.board, reader.priority);
-  const std::vector<std::size_t> slots = slots_of(donors(others, me));
+  const std::vector<std::size_t> slots = slots_of(donors(own_user_alone ? same_user(others, me) : others, me));
   board::EvictionRequest(reader.board, board::Reason::newcomer, reader.priority, slots)
       .ask_all(std::min(reader.patience, longest_wait_for_caches));
   return !slots.empty();
@@ -32,20 +33,42 @@ Size evicted_since(const board::Board& board, std::uint64_t count) {
   return under_way ? largest_size : std::min(board.header().memory.evicted.load() - count, largest_size);
 }
 
+bool takes_offers(const Readings::Reader& reader) { return reader.spills && reader.patience > Duration::zero(); }
+
 // The reader's own spilled bytes count as used too.
-Usage with_claims_and_offers(const Readings::Reader& reader, Usage gpu, Size spilled) {
-  const bool any_claims = base::now() < reader.board.header().memory.claimed_until.load();
-  const bool takes_offers = reader.spills && reader.patience > Duration::zero();
-  const auto [me, others] = any_claims || takes_offers ? snapshot_peers(reader.board, reader.priority) : PeerSnapshot{};
+Usage with_claims_and_offers(const Readings::Reader& reader, const PeerSnapshot& peers, Usage card, Size spilled) {
   Size claims = 0, offers = 0;
-  for (const Peer& other : others) {
-    if (any_claims) claims += std::max(unfilled(other), starts_after(me, other) ? other.wanted : 0);
-    if (takes_offers && other.responsive && other.priority <= reader.priority) offers += other.offered;
+  for (const Peer& other : peers.others) {
+    claims += std::max(unfilled(other), starts_after(peers.me, other) ? other.wanted : 0);
+    if (takes_offers(reader) && other.responsive && other.priority <= reader.priority) offers += other.offered;
   }
-  return {excess(gpu.used + spilled, offers) + claims, gpu.capacity};
+  return {excess(card.used + spilled, offers) + claims, card.capacity};
+}
+
+Usage view_of_gpu(const Readings::Reader& reader, Usage gpu, Size spilled) {
+  const bool any_claims = base::now() < reader.board.header().memory.claimed_until.load();
+  const bool peers_matter = any_claims || takes_offers(reader);
+  return with_claims_and_offers(reader, peers_matter ? snapshot_peers(reader.board, reader.priority) : PeerSnapshot{},
+                                gpu, spilled);
+}
+
+Usage view_of_quota(const Readings::Reader& reader, Size spilled) {
+  PeerSnapshot peers = snapshot_peers(reader.board, reader.priority);
+  peers.others = same_user(peers.others, peers.me);
+  return with_claims_and_offers(reader, peers, {resident_of_user(peers.others, peers.me), reader.quota}, spilled);
+}
+
+Usage lesser(Usage a, Usage b) {
+  const Size capacity = std::min(a.capacity, b.capacity);
+  return {capacity - std::min(a.free(), b.free()), capacity};
 }
 
 }  // namespace
+
+Usage shown_alone(Usage gpu, const config::Settings& settings) {
+  return lesser(shown(gpu, limit_of(settings.process, gpu.capacity), 0),
+                shown(gpu, quota_of(settings, gpu.capacity), 0));
+}
 
 Usage HiddenEvictions::next(const Reading& reading) {
   if (last_) {
@@ -92,18 +115,23 @@ std::optional<Usage> Readings::take(const Reader& reader, const ReadUsage& read)
   // A program may look through NVML as it starts, and size itself through CUDA much later.
   const bool has_just_joined = ledger != nullptr && !std::exchange(was_member_, true);
   if (!std::exchange(asked_, true) || (has_just_joined && ledger->allocated() == 0)) {
-    hidden_ = {};
+    hidden_ = hidden_in_quota_ = {};
     const Size most = reader.limit != 0 ? excess(reader.limit, group_used) : real->capacity;
-    const bool could_gain = with_claims_and_offers(reader, *real, spilled).free() < most;
-    if (reader.may_ask && reader.patience > Duration::zero() && could_gain && ask_for_caches(reader)) {
+    const Size free = view_of_gpu(reader, *real, spilled).free();
+    const bool quota_fits = reader.quota != 0 && free >= std::min(most, reader.quota);
+    const bool could_gain = (quota_fits ? view_of_quota(reader, spilled).free() : free) < most;
+    if (reader.may_ask && reader.patience > Duration::zero() && could_gain && ask_for_caches(reader, quota_fits)) {
       count = reader.board.header().memory.evicted.load();
       if (real = read(); !real) return std::nullopt;
     }
   }
   const Size evicted = evicted_since(reader.board, std::exchange(evicted_, count));
   const Size own = ledger != nullptr ? ledger->on_gpu() + spilled : 0;
-  const Usage gpu = hidden_.next({base::now(), with_claims_and_offers(reader, *real, spilled), own, evicted});
-  return shown(gpu, reader.limit, group_used);
+  const Usage gpu = hidden_.next({base::now(), view_of_gpu(reader, *real, spilled), own, evicted});
+  const Usage under_limit = shown(gpu, reader.limit, group_used);
+  if (reader.quota == 0) return under_limit;
+  const Usage quota = hidden_in_quota_.next({base::now(), view_of_quota(reader, spilled), own, evicted});
+  return lesser(under_limit, shown(gpu, reader.quota, quota.used));
 }
 
 }  // namespace cugate::ledger

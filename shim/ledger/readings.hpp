@@ -4,6 +4,8 @@
 // - Before the first reading, idle neighbours empty their caches. What it is then shown is really free.
 // - What evictors free after that is still shown as used, so free memory falls by what the reader took. Those bytes are
 //   shown again when somebody else takes them, when the reader needs them, or when it turns out to be only watching.
+//
+// A quota is a second card, with only the user's own processes on it. The program is shown the lesser of the two.
 #pragma once
 
 #include <functional>
@@ -42,7 +44,7 @@ class Readings {
   struct Reader {
     const board::Board& board;
     int priority = 0;
-    Size limit = 0;                  // 0 for none
+    Size limit = 0, quota = 0;       // 0 for none
     Duration patience{};             // oom_wait; 0 asks nobody
     bool spills = false;             // only then does a neighbour's live data count as free
     bool may_ask = true;             // false for a monitor
@@ -60,7 +62,10 @@ class Readings {
   std::mutex mutex_;  // for all below. It is held while neighbours are asked, and comes before the ledger's
   bool asked_ = false, was_member_ = false;
   std::uint64_t evicted_ = 0;  // the board's count, before the last reading
-  HiddenEvictions hidden_;
+  HiddenEvictions hidden_, hidden_in_quota_;
 };
+
+// The view of a process with these settings, where nothing is known of its group's and its user's other processes.
+Usage shown_alone(Usage gpu, const config::Settings& settings);
 
 }  // namespace cugate::ledger

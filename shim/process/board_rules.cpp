@@ -57,23 +57,34 @@ static_assert(keys.size() == board::RuleOffer::key_count);
 // A member renews its offer four times a second.
 constexpr std::chrono::seconds offer_lifetime(2);
 
+constexpr int system_rank = 2;
+
 // The two keys of [memory] have one rank, and so come from one member: a target must lie under its threshold.
 std::uint8_t rank_of(const Settings& settings, std::string_view key) {
   const auto rank = [&](std::string_view name) {
     using Kind = config::Origin::Kind;
     const Kind kind = settings.origins.at(std::string(name)).kind;
-    return kind == Kind::system_file ? 2 : kind == Kind::built_in ? 0 : 1;
+    return kind == Kind::system_file ? system_rank : kind == Kind::built_in ? 0 : 1;
   };
   return key.starts_with("memory.") ? rank("memory.threshold") | rank("memory.target") : rank(key);
+}
+
+bool has_several_users(const board::OwnSlot& slot) {
+  bool several = false;
+  slot.board().each_member(
+      [&](std::size_t, const auto& member) { several |= member.demand.user != slot.mine().demand.user; });
+  return several;
 }
 
 // This process counts even before its slot shows on the board.
 Value winning_value(const board::OwnSlot& slot, std::size_t key) {
   const base::Time expired = base::now() - offer_lifetime;
+  const bool site_alone = has_several_users(slot);
   const auto claim = [&](std::size_t index, const board::Tenancy& member) {
     const board::RuleOffer& offer = member.rule_offer;
-    return std::tuple(-offer.ranks[key].load(), offer.renewed_at.load() < expired, member.identity.joined_at.load(),
-                      index, offer.values[key].load());
+    const board::RuleOffer::Values& said = site_alone ? offer.site : offer.own;
+    return std::tuple(-said.ranks[key].load(), offer.renewed_at.load() < expired, member.identity.joined_at.load(),
+                      index, said.values[key].load());
   };
   auto best = claim(slot.index(), slot.mine());
   slot.board().each_member([&](std::size_t index, const auto& member) { best = std::min(best, claim(index, member)); });
@@ -84,9 +95,12 @@ Value winning_value(const board::OwnSlot& slot, std::size_t key) {
 
 void offer_rules(const board::OwnSlot& slot, const Settings& settings, Bytes capacity) {
   board::RuleOffer& offer = slot.mine().rule_offer;
+  const Settings site{.gate = settings.site_gate, .memory = settings.site_memory};
   for (std::size_t i = 0; i < keys.size(); ++i) {
-    offer.values[i] = keys[i].of(settings, capacity);
-    offer.ranks[i] = rank_of(settings, keys[i].name);
+    offer.own.values[i] = keys[i].of(settings, capacity);
+    offer.own.ranks[i] = rank_of(settings, keys[i].name);
+    offer.site.values[i] = keys[i].of(site, capacity);
+    offer.site.ranks[i] = offer.own.ranks[i] & system_rank;
   }
 }
 
@@ -109,13 +123,15 @@ bool settle_rules(const board::OwnSlot& slot) {
 void RuleConflicts::log_new(const board::OwnSlot& slot, base::Duration grace, log::Log& log) {
   const base::Time now = base::now();
   for (std::size_t i = 0; i < keys.size(); ++i) {
-    const Value ours = slot.mine().rule_offer.values[i].load(), theirs = keys[i].load(slot.header().rules);
+    const Value ours = slot.mine().rule_offer.own.values[i].load(), theirs = keys[i].load(slot.header().rules);
     Conflict& conflict = conflicts_[i];
     if (ours != conflict.ours || theirs != conflict.board) conflict = {ours, theirs, now};
     if (ours == theirs || now - conflict.since < grace || std::exchange(conflict.logged, true)) continue;
     log.write("config",
               log::Fields()
-                  .text("message", "a GPU-wide key was set by another process's config, whose value applies")
+                  .text("message", has_several_users(slot)
+                                       ? "several users are on the GPU, so the site's value of a GPU-wide key applies"
+                                       : "a GPU-wide key was set by another process's config, whose value applies")
                   .text("key", keys[i].name)
                   .text("ours", keys[i].format(ours))
                   .text("board", keys[i].format(theirs)),

@@ -4,6 +4,7 @@
 // a user's file, and that before the built-in value. Among equals, a running member comes before a stopped one, and
 // then the one that joined first. So no process owns the settings, and the order of writes does not matter: members
 // that race reach the same answer, and any of them repairs a wrong one in its next round.
+// While the members are of several users, their own files do not count.
 #pragma once
 
 #include <array>

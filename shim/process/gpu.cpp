@@ -23,9 +23,9 @@ void Gpu::prepare(board::OwnSlot& slot, bool first) {
     slot.header().gpu_name.store(device_.name);
     slot.header().memory.capacity = device_.capacity;
   }
+  describe_process(slot.mine(), *current);
   offer_rules(slot, *current, {device_.capacity});
   settle_rules(slot);
-  describe_process(slot.mine(), *current);
   write_overrides(slot.mine().overrides, *current);
 }
 
@@ -36,7 +36,7 @@ void Gpu::describe_process(board::Tenancy& tenancy, const config::Settings& sett
   tenancy.identity.label.store(identity.label);
   tenancy.identity.profile.store(settings.profile);
   tenancy.identity.group.store(settings.process.group);
-  gate::write_demand(tenancy.demand, settings.process, shared_.process_key);
+  gate::write_demand(tenancy.demand, settings, shared_.process_key);
 }
 
 void Gpu::start() {
@@ -100,7 +100,7 @@ void Gpu::configure(const SharedSettings& settings) {
   settle_rules(own_slot());
   describe_process(own_slot().mine(), *settings);
   gate_.configure(settings->process);
-  memory_.allocator().configure(settings->process);
+  memory_.allocator().configure(*settings);
 }
 
 void Gpu::keep_house() {

@@ -4,7 +4,7 @@ namespace cugate::process {
 
 GpuMemory::GpuMemory(ledger::OwnGpu& gpu, board::Member& member, gate::Gate& gate, SharedParts& shared)
     : gpu_(gpu), gate_(gate), shared_(shared), ledger_(member) {
-  allocator_.configure(gpu.settings()->process);
+  allocator_.configure(*gpu.settings());
   list_.add(config::Evictor::callbacks, callbacks_);
   list_.add(config::Evictor::pools, pool_evictor_);
   list_.add(config::Evictor::frameworks, frameworks_);

@@ -5,8 +5,10 @@
 #include <cmath>
 
 #include "config/text.hpp"
+#include "config/users.hpp"
 #include "shim/base/file_thread.hpp"
-#include "shim/log/script.hpp"
+#include "shim/base/script.hpp"
+#include "shim/process/lifetime.hpp"
 
 namespace cugate::process {
 namespace {
@@ -28,8 +30,15 @@ std::vector<config::Entry> changes(const config::Settings& before, const config:
 
 // As TOML. Arguments can hold secrets.
 std::string without_arguments(const std::vector<std::string>& command) {
-  const std::string program = log::program_of(command);
+  const std::string program = base::program_of(command);
   return '[' + config::toml_string(program) + (command == std::vector{program} ? "]" : R"(, "..."])");
+}
+
+std::optional<config::Settings> load_within(base::Duration patience, const config::Sources& sources) {
+  const auto loaded = std::make_shared<config::Settings>();
+  const bool ended =
+      base::start_file_job([loaded, sources] { *loaded = config::load_leniently(sources); }).ends_within(patience);
+  return ended ? std::optional(std::move(*loaded)) : std::nullopt;
 }
 
 }  // namespace
@@ -37,13 +46,36 @@ std::string without_arguments(const std::vector<std::string>& command) {
 config::Settings load_settings(const config::Sources& sources) {
   // Long enough for an automounter. The program may need nothing from that disk, so it must not wait for ever.
   constexpr std::chrono::seconds patience(10);
-  const auto loaded = std::make_shared<config::Settings>();
-  if (!base::start_file_job([loaded, sources] { *loaded = config::load(sources); }).ends_within(patience)) {
-    throw config::Error(fmt::format(
-        "the disk under {} or {} has not answered for {} s; set CUGATE_CONFIG to a file on a disk that works",
-        config::printable(config::user_file(sources).string()), sources.system_file.string(), patience.count()));
+  std::optional<config::Settings> settings = load_within(patience, sources);
+  if (!settings) {
+    config::Sources site_alone = sources;
+    site_alone.environment["CUGATE_CONFIG"] = "/dev/null";
+    settings = load_within(2s, site_alone);
+    const std::filesystem::path file = settings ? config::user_file(sources) : sources.system_file;
+    const std::string error =
+        fmt::format("the disk under {} has not answered for {} s", config::printable(file.string()), patience.count());
+    if (!settings) throw config::Error(error);
+    settings->errors = {error};
   }
-  return std::move(*loaded);
+  if (!settings->errors.empty() && is_strict()) throw config::Error(settings->errors.front());
+  return std::move(*settings);
+}
+
+void LiveSettings::tell_of_start(log::Log& log) {
+  // A file that is left out has one line, however much is wrong in it.
+  const bool without_file = loaded_.user_layer->file.empty() && loaded_.files.size() > 1;
+  for (const std::string& error : loaded_.errors) {
+    log.tell_user(error + (without_file ? " (running without this config file)" : " (running without it)"));
+    if (without_file) break;
+  }
+  tell_notes(log);
+}
+
+void LiveSettings::tell_notes(log::Log& log) {
+  for (const std::string& note : current_->notes) {
+    if (std::count(told_.begin(), told_.end(), note) == 0) log.tell_user(note);
+  }
+  told_ = current_->notes;
 }
 
 std::optional<config::Settings> LiveSettings::read_edit(log::Log& log) {
@@ -51,11 +83,16 @@ std::optional<config::Settings> LiveSettings::read_edit(log::Log& log) {
   const config::Fingerprint files = config::fingerprint(loaded_.files);
   if (std::exchange(seen_files_, files) != files || files == loaded_files_) return std::nullopt;
   loaded_files_ = files;
-  try {
-    return config::load(sources_);
-  } catch (const std::runtime_error& error) {
-    log.write("config", log::Fields().text("message", "keeping the last good settings").text("error", error.what()),
+  const auto complain = [&](const std::string& error) {
+    log.write("config", log::Fields().text("message", "keeping the last good settings").text("error", error),
               log::Level::warning);
+  };
+  try {
+    config::Settings fresh = config::load_leniently(sources_, loaded_);
+    if (!fresh.errors.empty() && fresh.errors != loaded_.errors) complain(fresh.errors.front());
+    return fresh;
+  } catch (const std::runtime_error& error) {
+    complain(error.what());
     return std::nullopt;
   }
 }
@@ -108,9 +145,11 @@ void LiveSettings::combine(log::Log& log, log::Fields record) {
     process.memory_limit.reset();
     if (memory_limit_ > 0) process.memory_limit = config::Amount{.bytes = {static_cast<std::uint64_t>(memory_limit_)}};
   }
+  config::apply_ceilings(*settings);
   const std::vector<config::Entry> changed = changes(*current_, *settings);
   if (!changed.empty()) log.write("config", record.object("changed", settings_fields(changed, *settings)));
   current_ = std::move(settings);
+  tell_notes(log);
 }
 
 void write_overrides(Overrides& overrides, const config::Settings& settings) {

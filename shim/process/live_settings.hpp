@@ -14,7 +14,8 @@
 
 namespace cugate::process {
 
-// Reads this process's config for the first time. Throws config::Error, also if the disk does not answer in time.
+// Reads this process's config for the first time. What is wrong in the user's file or variables is left out, and so is
+// that file if its disk does not answer in time. Throws config::Error for the site's file, and under CUGATE_STRICT.
 config::Settings load_settings(const config::Sources& sources);
 
 // Making one throws as load_settings() does.
@@ -22,19 +23,23 @@ class LiveSettings {
  public:
   const SharedSettings& get() const { return current_; }
 
-  // The files' new settings, if they were edited. A bad edit is logged, and gives nothing.
+  // Once, on stderr and in the log: what was left out, and what the user's rule has lowered.
+  void tell_of_start(log::Log& log);
+  // The files' new settings, if they were edited. A bad edit is logged, and that file's last good form stays.
   std::optional<config::Settings> read_edit(log::Log& log);
   // Each logs what changed.
   void take_edit(config::Settings fresh, log::Log& log);
   void take_overrides(const board::Overrides& overrides, log::Log& log);
 
  private:
+  void tell_notes(log::Log& log);
   void combine(log::Log& log, log::Fields record);
 
   config::Sources sources_ = config::Sources::of_this_process();
   // The files are not known until they are loaded, so the first look for an edit always reads them again.
   config::Settings loaded_ = load_settings(sources_);
   config::Fingerprint loaded_files_, seen_files_;
+  std::vector<std::string> told_;
   std::int64_t priority_ = board::Overrides::unset, weight_ = board::Overrides::unset,
                min_share_ = board::Overrides::unset, max_share_ = board::Overrides::unset,
                memory_limit_ = board::Overrides::unset;

@@ -2,6 +2,7 @@
 
 #include <cerrno>
 
+#include "shim/ledger/quota.hpp"
 #include "shim/process/lifetime.hpp"
 #include "shim/process/process.hpp"
 
@@ -30,25 +31,26 @@ bool is_monitor() {
 }
 
 // The view of a process that is not on the GPU's board yet.
-std::optional<Usage> from_outside(const std::string& uuid, Size capacity, const config::ProcessSettings& settings,
+std::optional<Usage> from_outside(const std::string& uuid, Size capacity, const config::Settings& all,
                                   const ledger::ReadUsage& read) {
-  const Size limit = ledger::limit_of(settings, capacity);
+  const config::ProcessSettings& settings = all.process;
   std::optional<board::Board> board;
   try {
     board.emplace(board::board_path(board::directory(), uuid), board::Board::Mode::look);
   } catch (const board::Error&) {
     // Nobody has used the GPU under cugate.
     const std::optional<Usage> real = read();
-    return real ? std::optional(ledger::shown(*real, limit, 0)) : std::nullopt;
+    return real ? std::optional(ledger::shown_alone(*real, all)) : std::nullopt;
   }
   board->reap(base::now() - 2 * gate::tick);
   const ledger::Readings::Reader reader{.board = *board,
                                         .priority = settings.priority,
-                                        .limit = limit,
+                                        .limit = ledger::limit_of(settings, capacity),
+                                        .quota = ledger::quota_of(all, capacity),
                                         .patience = std::chrono::ceil<base::Duration>(settings.oom_wait),
                                         .spills = settings.spills(),
                                         .may_ask = !is_monitor(),
-                                        .group = settings.group.empty() ? 0 : board::hash(settings.group)};
+                                        .group = gate::group_key(all)};
   return ledger::Readings::of(uuid).take(reader, read);
 }
 
@@ -71,8 +73,8 @@ std::optional<Usage> nvml_view(const driver::NvmlGpu& gpu, Size total, const Rea
     const std::optional<Size> free = read();
     return real = free ? std::optional(Usage{excess(capacity, *free), capacity}) : std::nullopt;
   };
-  const std::optional<Usage> view = joined != nullptr ? joined->memory().shown(read_usage)
-                                                      : from_outside(uuid, capacity, settings->process, read_usage);
+  const std::optional<Usage> view =
+      joined != nullptr ? joined->memory().shown(read_usage) : from_outside(uuid, capacity, *settings, read_usage);
   return view && real && (view->capacity != capacity || view->used != real->used) ? view : std::nullopt;
 }
 

@@ -48,6 +48,7 @@ void Process::start() {
   if (settings_.get()->process.spills()) spill = std::make_unique<spill::Spill>(contexts, table, access);
   if (spill) launch_hold.divert_always();
   log_attach();
+  settings_.tell_of_start(log);
   if (settings_.get()->process.trace) tracer.start();
   base::start_thread("cugate-keeper", [this] { keep_house(); });
   evict::load_plugins(settings()->process.evict_plugins, log);

@@ -67,9 +67,9 @@ Answer Arenas::allocate(CUdeviceptr* address, Size size, CUmemoryPool pool, CUst
     lent = lend(*arena, address, size, id);
   };
   // Small chunks move slowly, but under a limit nothing is taken ahead.
-  const bool limited = ledger_.limit() != 0;
+  const bool limited = ledger_.bound() != 0;
   const Size segment = std::max(size, limited ? 0 : chunk_size(gpu_.device.capacity) / 4);
-  if (limited && ledger_.group_used() + segment > ledger_.limit()) await_fences();
+  if (limited && segment > ledger_.room()) await_fences();
   const Answer grown = spillable_.take_plain(segment, keep, [this] { await_fences(); });
   if (grown == CUDA_ERROR_OUT_OF_MEMORY) return from_cache();
   return lent ? grown : std::nullopt;

@@ -20,8 +20,10 @@ class Restorer::Attempt {
   Attempt(Restorer& restorer, Duration patience) : restorer_(restorer), patience_(patience) {}
 
   void run() {
-    const auto wanted = [this] { return excess(store_.spilled(), move_ ? move_->under_way() : 0); };
-    restorer_.queue_.wait({board::Need::restore, patience_, wanted, [this](const auto& look) { return take(look); }});
+    const auto under_way = [this] { return move_ ? move_->under_way() : 0; };
+    const auto wanted = [&] { return excess(store_.spilled(), under_way()); };
+    restorer_.queue_.wait(
+        {board::Need::restore, patience_, wanted, [this](const auto& look) { return take(look); }, under_way});
     if (stats_.failure) report(mover_.gpu, "a restore stopped, and the rest stays on the host", *stats_.failure);
     if (stats_.bytes == 0 && !asked_ && !stats_.failure) return;
     log::Fields fields = stats_.record(mover_.gpu.record());

@@ -25,7 +25,7 @@ void round_trip(std::string_view input, Parse parse, Format format) {
 
 config::Settings load_text(std::string_view text) {
   return config::load({.environment = {{"HOME", "/home/user"}, {"CUGATE_CONFIG", write_file("config.toml", text)}},
-                       .command_lines = {"python serve.py", "bash"},
+                       .programs = {{"serve.py", "python serve.py"}, {"bash", "bash"}},
                        .system_file = scratch() / "none.toml",
                        .working_directory = "/"});
 }

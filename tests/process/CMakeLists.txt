@@ -56,6 +56,8 @@ target_link_libraries(referee PRIVATE cugate_board)
 target_compile_options(referee PRIVATE -O0)
 
 add_executable(refusing programs/refusing.c)
+add_library(nss_lab SHARED programs/directory_server.c)
+set_target_properties(nss_lab PROPERTIES SOVERSION 2)
 
 foreach(runtime cudart cudart_static)
   add_executable(with_${runtime} programs/runtime.c)

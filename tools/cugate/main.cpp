@@ -121,7 +121,8 @@ void add_config(CLI::App& app) {
         "By default CUGATE_CONFIG, or else ~/.config/cugate/config.toml");
     return options;
   };
-  add("check", "Validate the config and all its profiles", config_check);
+  ConfigOptions& checking = add("check", "Report all errors in the config, and what is probably wrong", config_check);
+  parent.get_subcommand("check")->add_flag("--site", checking.site, "Check FILE as a draft of /etc/cugate/config.toml");
   ConfigOptions& options = add("show", "Print the settings in force, and where each came from", config_show);
   add("init", "Write a commented config to start from; never overwrites", config_init);
   CLI::App& show = *parent.get_subcommand("show");

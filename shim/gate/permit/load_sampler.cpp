@@ -36,6 +36,12 @@ void LoadSampler::sample(const Look& look, Time now) {
                                        .sharers = 1 + others.running,
                                        .others_load = others.load});
   time_account_.add(look.unfinished ? running : Duration::zero(), received);
+  if (pause_needs.shared && decision_.user_count > 1) {
+    board::Demand& demand = arbiter_.own_slot().mine().demand;
+    demand.received_us += static_cast<std::uint32_t>(std::chrono::round<Duration>(received).count());
+    const bool counts_time = look.unfinished || decision_.summary.waiting != 0;
+    demand.dense = density_.add({running, counts_time, counts.launches, launched, 1 + others.running}) ? 1 : 0;
+  }
   saturation_.add({.unpaused = elapsed - paused,
                    .running = running,
                    .unfinished = look.unfinished && !look.blocked,

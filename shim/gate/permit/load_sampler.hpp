@@ -8,6 +8,7 @@
 #include "shim/gate/policy/gpu_time.hpp"
 #include "shim/gate/policy/min_share.hpp"
 #include "shim/gate/policy/saturation.hpp"
+#include "shim/gate/policy/user_shares.hpp"
 
 namespace cugate::gate {
 
@@ -43,6 +44,7 @@ class LoadSampler {
   Arbiter& arbiter_;
   TimeAccount& time_account_;
   Saturation saturation_;
+  Density density_;
   GpuTimeMeter meter_;
   HostBound host_bound_;
   Stepwise stepwise_;

@@ -12,8 +12,6 @@ constexpr Duration burst = 100ms;
 constexpr Duration greatest_debt = 60s;
 constexpr Duration longest_step = 30min;  // half of what the totals hold
 
-std::int64_t full_credit(const Member& member) { return burst.count() * member.max_share / whole_share; }
-
 bool is_known(const Snapshot& snapshot, const Decision& decision, std::size_t slot) {
   const Member& member = snapshot.members[slot];
   return member.present && slot < decision.summary.count && decision.turns[slot].generation == member.generation;
@@ -29,18 +27,16 @@ void settle_credit(const Snapshot& snapshot, Decision& decision, std::size_t fir
   const auto shares = [&](std::size_t slot) {
     return snapshot.members[slot].present && snapshot.members[slot].group == member.group;
   };
-  std::int64_t credit = full_credit(member);
+  std::int64_t credit = full_credit(member.max_share);
   bool ran = false;
   for (std::size_t slot = first; slot < end; ++slot) {
     if (!capped || !shares(slot) || !is_known(snapshot, decision, slot)) continue;
     credit = std::min<std::int64_t>(credit, decision.turns[slot].credit_us);
     ran |= uses_gpu(decision.turns[slot].status);
   }
-  credit += elapsed.count() * member.max_share / whole_share - (ran ? elapsed.count() : 0);
   for (std::size_t slot = first; slot < end; ++slot) {
     if (!shares(slot)) continue;
-    decision.turns[slot].credit_us =
-        static_cast<std::int32_t>(std::clamp(credit, -greatest_debt.count(), full_credit(member)));
+    decision.turns[slot].credit_us = next_credit(credit, member.max_share, elapsed, ran);
     settled.set(slot);
   }
 }
@@ -73,17 +69,27 @@ Duration settle_accounts(const Snapshot& snapshot, Time now, Decision& decision)
 }
 
 bool out_of_credit(const Member& member, const board::Turn& turn) {
-  // A throttled process waits for half a bucket, so that its turns are worth their hand-overs.
-  return turn.credit_us <= 0 || (turn.status == Status::throttled && turn.credit_us < full_credit(member) / 2);
+  return is_spent(turn.credit_us, member.max_share, turn.status == Status::throttled);
 }
 
-Duration until_credit_changes(const Member& member, const board::Turn& turn) {
-  if (member.max_share == whole_share) return Duration::max();
-  if (turn.status == Status::throttled) {
-    return Duration((full_credit(member) / 2 - turn.credit_us) * whole_share / member.max_share + 1);
-  }
-  if (!may_launch(turn.status) || turn.credit_us <= 0) return Duration::max();
-  return Duration(std::int64_t{turn.credit_us} * whole_share / (whole_share - member.max_share) + 1);
+std::int32_t full_credit(std::uint32_t share) { return static_cast<std::int32_t>(burst.count() * share / whole_share); }
+
+std::int32_t next_credit(std::int64_t credit, std::uint32_t share, Duration elapsed, bool ran) {
+  credit += elapsed.count() * share / whole_share - (ran ? elapsed.count() : 0);
+  return static_cast<std::int32_t>(std::clamp<std::int64_t>(credit, -greatest_debt.count(), full_credit(share)));
+}
+
+// A throttled process waits for half a bucket, so that its turns are worth their hand-overs.
+bool is_spent(std::int32_t credit, std::uint32_t share, bool throttled) {
+  return credit <= 0 || (throttled && credit < full_credit(share) / 2);
+}
+
+Duration until_credit_changes(std::int32_t credit, std::uint32_t share, Status status) {
+  if (share == whole_share) return Duration::max();
+  if (status == Status::throttled && is_spent(credit, share, true))
+    return Duration((std::int64_t{full_credit(share)} / 2 - credit) * whole_share / share + 1);
+  if (!may_launch(status) || credit <= 0) return Duration::max();
+  return Duration(std::int64_t{credit} * whole_share / (whole_share - share) + 1);
 }
 
 }  // namespace cugate::gate

@@ -11,7 +11,11 @@ Duration settle_accounts(const Snapshot& snapshot, Time now, Decision& decision)
 
 bool out_of_credit(const Member& member, const board::Turn& turn);
 
-// How long until out_of_credit() changes by the clock alone, or Duration::max().
-Duration until_credit_changes(const Member& member, const board::Turn& turn);
+// The bucket behind a max_share of `share` thousandths, in microseconds.
+std::int32_t full_credit(std::uint32_t share);
+std::int32_t next_credit(std::int64_t credit, std::uint32_t share, Duration elapsed, bool ran);
+bool is_spent(std::int32_t credit, std::uint32_t share, bool throttled);
+// How long until is_spent() changes by the clock alone, or Duration::max().
+Duration until_credit_changes(std::int32_t credit, std::uint32_t share, Status status);
 
 }  // namespace cugate::gate

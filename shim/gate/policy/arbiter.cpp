@@ -34,6 +34,7 @@ Member read_member(const board::Slot& slot, Time now) {
       .host_bound = demand.host_bound.load() != 0,
       .near_wait = demand.waits_until.load() > now,
       .stepwise = demand.stepwise.load() != 0,
+      .dense = demand.dense.load() != 0,
       .owed = demand.owed.load() != 0,
       .generation = static_cast<std::uint16_t>(occupant),
       .priority = demand.priority.load(),
@@ -41,6 +42,11 @@ Member read_member(const board::Slot& slot, Time now) {
       .min_share = std::min(demand.min_share.load(), whole_share),
       .max_share = std::clamp(demand.max_share.load(), 1U, whole_share),
       .group = demand.group.load(),
+      .user = demand.user.load(),
+      .user_weight = std::max(demand.user_weight.load(), 1U),
+      .user_min_share = std::min(demand.user_min_share.load(), whole_share),
+      .user_max_share = std::clamp(demand.user_max_share.load(), 1U, whole_share),
+      .received_us = demand.received_us.load(),
       .slice = Duration(demand.slice_us.load()),
       .heartbeat = demand.heartbeat.load(),
       .stopped_turn = demand.stopped_turn.load(),
@@ -94,6 +100,8 @@ void Arbiter::decide_quietly() noexcept {
     take_snapshot(own_slot, snapshot_);
     after_.summary = before_.summary;
     std::copy_n(before_.turns.begin(), before_.summary.count, after_.turns.begin());
+    after_.user_count = before_.user_count;
+    std::copy_n(before_.users.begin(), before_.user_count, after_.users.begin());
     gate::decide(snapshot_, base::now(), after_);
   } while (!publish(layout, own_slot.index(), seen, after_));
 
@@ -118,7 +126,7 @@ void Arbiter::note_wakeups(const board::OwnSlot& own_slot) {
     const bool changed = status != before_.turn(i).status;
     if (changed && may_launch(status)) own_slot.layout().slots[i].tenancy.wakeups.permit.wake();
     // A holder looks closely for the end of its work only while that matters to someone.
-    const bool watched = is.waiting != 0 || snapshot_.members[i].max_share < whole_share;
+    const bool watched = is.waiting != 0 || snapshot_.members[i].is_capped();
     const bool newly = changed || (was.waiting == 0 && is.waiting != 0);
     if (uses_gpu(status) && watched && newly) completions_due_.set(i);
   }
@@ -160,7 +168,7 @@ PauseNeeds Arbiter::assess_pause_needs() noexcept {
   const bool present = snapshot_.members[own_slot.index()].present;
   const PauseNeeds result = present ? gate::pause_needs(snapshot_, own_slot.index(), base::now()) : PauseNeeds{};
   min_share_ = present ? scaled_min_share(snapshot_, own_slot.index(), base::now()) : 0;
-  capped_ = present && snapshot_.members[own_slot.index()].max_share < whole_share;
+  capped_ = present && snapshot_.members[own_slot.index()].is_capped();
   pause_needs_ = roster << PauseNeeds::width | result.bits();
   return result;
 }

@@ -48,7 +48,8 @@ class Arbiter {
                                                                            : assess_pause_needs();
   }
   PauseNeeds assess_pause_needs() noexcept;
-  // As of the last assessment: this process's min_share as scaled, and whether it or its group has a max_share.
+  // As of the last assessment: this process's min_share as scaled, and whether it, its group or its user has a
+  // max_share.
   std::uint32_t min_share() const { return min_share_.load(); }
   bool is_capped() const { return capped_.load(); }
 

@@ -4,13 +4,28 @@ namespace cugate::gate {
 
 using namespace std::chrono_literals;
 
+namespace {
+
+// The slot's part of what its user may have. The process in `asker` counts as active.
+std::uint32_t allowed_min_share(const Snapshot& snapshot, std::size_t slot, std::size_t asker, Time now) {
+  const Member& member = snapshot.members[slot];
+  std::uint32_t sum = 0;
+  for (std::size_t i = 0; member.min_share != 0 && i < snapshot.count; ++i) {
+    const Member& other = snapshot.members[i];
+    if (other.user == member.user && (i == asker || other.was_active(now - 2s))) sum += other.min_share;
+  }
+  return sum <= member.user_min_share ? member.min_share : member.min_share * member.user_min_share / sum;
+}
+
+}  // namespace
+
 std::uint32_t scaled_min_share(const Snapshot& snapshot, std::size_t slot, Time now) noexcept {
   constexpr std::uint32_t most_together = 900;
   std::uint32_t sum = 0;
   for (std::size_t i = 0; i < snapshot.count; ++i) {
-    if (i == slot || snapshot.members[i].was_active(now - 2s)) sum += snapshot.members[i].min_share;
+    if (i == slot || snapshot.members[i].was_active(now - 2s)) sum += allowed_min_share(snapshot, i, slot, now);
   }
-  const std::uint32_t own = snapshot.members[slot].min_share;
+  const std::uint32_t own = allowed_min_share(snapshot, slot, slot, now);
   return sum <= most_together ? own : own * most_together / sum;
 }
 

@@ -5,7 +5,8 @@
 
 namespace cugate::gate {
 
-// The slot's min_share in thousandths, scaled down where those of the active processes add up to over 90%.
+// The slot's min_share in thousandths, scaled down where those of the active processes add up to more than their
+// user's max_min_share, or to over 90%.
 std::uint32_t scaled_min_share(const Snapshot& snapshot, std::size_t slot, Time now) noexcept;
 
 class MinShareAccount {

@@ -45,7 +45,9 @@ class Round {
   bool leaves_gaps(const SchedulingUnit& unit) const {
     return rules_.slices_work && unit.host_bound && !unit.needs_permit;
   }
-  bool challenges(const SchedulingUnit& unit) const { return unit.contends && !unit.chosen && !preempted(unit); }
+  bool challenges(const SchedulingUnit& unit) const {
+    return unit.contends && !unit.chosen && !unit.defers && !preempted(unit);
+  }
 
   // Who should have the permits: the holders, then the line, then the line in place of holders whose turn is over.
   void choose() {
@@ -107,7 +109,7 @@ class Round {
         held_back_ |= !unit.chosen;
         occupied += unit.chosen ? 1 : 0;
       }
-      if (unit.contends && !unit.chosen && next_ == nullptr) next_ = &unit;
+      if (unit.contends && !unit.chosen && (next_ == nullptr || next_->defers)) next_ = &unit;
     }
     // One that lets the first in line run beside it is not what that waits for.
     const bool runs_beside = next_ != nullptr && next_->on_short_slices;
@@ -132,10 +134,10 @@ class Round {
       if (member.holds_elsewhere && !preempted(unit) && !outranked(unit.priority)) return Status::guest;
       if (turn.status == Status::overdue && now_ < turn.since + rules_.quantum) return Status::overdue;
     }
-    if (units_.is_blocked(slot) && !preempted(unit) && !out_of_credit(member, turn)) return Status::guest;
+    if (units_.is_blocked(slot) && !preempted(unit) && !units_.is_throttled(slot)) return Status::guest;
     if (units_.drains(slot) && !preempted(unit)) return Status::yielding;
     if (lets_lower_finish_ && is_finishing(unit, slot)) return Status::yielding;
-    return out_of_credit(member, turn) ? Status::throttled : Status::waiting;
+    return units_.is_throttled(slot) ? Status::throttled : Status::waiting;
   }
 
   // One slot that stands for the unit.
@@ -175,7 +177,8 @@ class Round {
   // How long until the clock alone changes this slot's status.
   Duration until_change(std::size_t slot) const {
     const board::Turn& turn = decision_.turns[slot];
-    Duration left = until_credit_changes(snapshot_.members[slot], turn);
+    Duration left = std::min(until_credit_changes(turn.credit_us, snapshot_.members[slot].max_share, turn.status),
+                             units_.users().until_change(slot));
     // It was in line only because it was paused, and the next decision lets the others go on.
     if (turn.status == Status::holding && snapshot_.members[slot].blocked) left = Duration::zero();
     if (turn.status == Status::overdue) left = std::min(left, turn.since + rules_.quantum - now_);
@@ -206,7 +209,7 @@ class Round {
     if (next_ != nullptr) {
       summary.reviewer = representative(*next_);
       for (SchedulingUnit holder : units_.all()) {
-        if (held_back_ || !holder.chosen || !holder.needs_permit) continue;
+        if (held_back_ || next_->defers || !holder.chosen || !holder.needs_permit) continue;
         if (!holder.held) holder.since = now_;
         left = std::min(left, rest_of_turn(holder, *next_, rules_.quantum, now_));
       }
@@ -251,7 +254,7 @@ void decide(const Snapshot& snapshot, Time now, Decision& decision) noexcept {
 PauseNeeds pause_needs(const Snapshot& snapshot, std::size_t slot, Time now) noexcept {
   const Rules& rules = snapshot.rules;
   const Member& self = snapshot.members[slot];
-  PauseNeeds result{.takes_turns = self.max_share < whole_share};
+  PauseNeeds result{.takes_turns = self.is_capped()};
   std::size_t rivals = 0;
   for (std::size_t i = 0; i < snapshot.count; ++i) {
     const Member& other = snapshot.members[i];
@@ -265,9 +268,10 @@ PauseNeeds pause_needs(const Snapshot& snapshot, std::size_t slot, Time now) noe
       result.takes_turns |= other.stepwise && !other.host_bound && is_interruptible(rules, self);
       result.pressed |= other.was_active(now - 1s);
     } else if (self.group == 0 || other.group != self.group || other.priority != self.priority) {
-      // Unequal weights will be wanted as soon as both saturate, and by then the queue would have no pause points.
+      // Unequal weights and fairness among users will be wanted as soon as the GPU is full, and by then the queue would
+      // have no pause points.
       const bool clash = may_take_turns(self) && may_take_turns(other);
-      rivals += rules.permits != 0 || clash || other.weight != self.weight ? 1 : 0;
+      rivals += rules.permits != 0 || clash || other.weight != self.weight || other.user != self.user ? 1 : 0;
     }
   }
   result.takes_turns |= rivals >= std::max(rules.permits, 1U);

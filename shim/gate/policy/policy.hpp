@@ -20,6 +20,8 @@
 // 8. A kernel that a short slice has interrupted takes the GPU back in every gap, at two switches each time. So a
 //    process that waits for the GPU many times in a turn first lets a lower priority reach a pause point, for 5 ms at
 //    most.
+// 9. Among equal priorities, time is shared first among users, by GPU time received, and then among each user's units.
+//    A user's `max_share` is one more bucket, for all their processes. See user_shares.hpp.
 #pragma once
 
 #include "shim/board/decision.hpp"
@@ -58,6 +60,7 @@ struct Member {
   bool host_bound;  // it leaves the GPU idle between many small kernels
   bool near_wait;   // but is about to wait for it
   bool stepwise;    // it waits for the GPU many times in each turn
+  bool dense;       // it keeps the GPU busy for as long as it wants it
   bool owed;        // a turn, by min_share
   std::uint16_t generation;
   std::int32_t priority;
@@ -65,13 +68,17 @@ struct Member {
   std::uint32_t min_share;  // thousandths, 0 to whole_share
   std::uint32_t max_share;  // thousandths, 1 to whole_share
   std::uint64_t group;
-  Duration slice;  // its compute slice; 0 for libcuda's
+  std::uint32_t user;
+  std::uint32_t user_weight, user_min_share, user_max_share;  // for all its user's processes, as the three above
+  std::uint32_t received_us;                                  // GPU time, which wraps
+  Duration slice;                                             // its compute slice; 0 for libcuda's
   Time heartbeat;
   Time stopped_turn;
   Time last_active;
   Time owed_at;
   Time long_kernel_at;
 
+  bool is_capped() const { return max_share < whole_share || user_max_share < whole_share; }
   bool was_active(Time since) const { return present && (wants || last_active > since); }
 };
 

@@ -8,7 +8,7 @@
 namespace cugate::gate {
 namespace {
 
-std::int64_t service(Duration time, std::uint32_t weight) { return time.count() * 1'000'000 / weight; }
+using namespace std::chrono_literals;
 
 std::int32_t rank_of(const Member& member) { return member.owed ? INT32_MAX : member.priority; }
 
@@ -21,7 +21,8 @@ Duration time_for(std::int64_t lead, std::uint32_t weight) {
 }  // namespace
 
 bool precedes(const SchedulingUnit& a, const SchedulingUnit& b) {
-  return std::tie(b.priority, a.lead, a.since, a.slots[0]) < std::tie(a.priority, b.lead, b.since, b.slots[0]);
+  return std::tie(b.priority, a.user_standing.lead, a.user, a.lead, a.since, a.slots[0]) <
+         std::tie(a.priority, b.user_standing.lead, b.user, b.lead, b.since, b.slots[0]);
 }
 
 Duration rest_of_turn(const SchedulingUnit& holder, const SchedulingUnit& challenger, Duration quantum, Time now) {
@@ -31,13 +32,18 @@ Duration rest_of_turn(const SchedulingUnit& holder, const SchedulingUnit& challe
   if (challenger.priority > holder.priority) return challenger.saturates ? Duration::zero() : rest_of_quantum;
   // A turn runs on while the holder is behind, and ends early once it is a quantum ahead. Without the second rule a
   // process that drops its permit between steps would wait a whole quantum for each, whatever its weight.
-  const std::int64_t ahead = holder.lead - challenger.lead;
-  const std::int64_t limit = service(quantum, std::max(holder.weight, challenger.weight));
-  return std::min(std::max(rest_of_quantum, time_for(-ahead, holder.weight)), time_for(limit - ahead, holder.weight));
+  const bool one_user = holder.user == challenger.user;
+  const Standing own = one_user ? Standing{holder.lead, holder.weight} : holder.user_standing;
+  const Standing other = one_user ? Standing{challenger.lead, challenger.weight} : challenger.user_standing;
+  const std::int64_t ahead = own.lead - other.lead, limit = service(quantum, std::max(own.weight, other.weight));
+  const Duration rest =
+      std::min(std::max(rest_of_quantum, time_for(-ahead, own.weight)), time_for(limit - ahead, own.weight));
+  // A user's lead grows only as GPU time is sampled, so an earlier look would find the same.
+  return one_user || rest == Duration::zero() ? rest : std::max<Duration>(rest, 1ms);
 }
 
 SchedulingUnits::SchedulingUnits(const Snapshot& snapshot, Decision& decision, Duration elapsed)
-    : snapshot_(snapshot), decision_(decision) {
+    : snapshot_(snapshot), decision_(decision), users_(snapshot, decision, elapsed) {
   std::size_t present = 0;
   for (std::size_t i = 0; i < snapshot.count; ++i) {
     if (snapshot.members[i].present) slots_[present++] = i;
@@ -51,11 +57,20 @@ SchedulingUnits::SchedulingUnits(const Snapshot& snapshot, Decision& decision, D
     while (end < present && key(slots_[end]) == key(slots_[first])) ++end;
     units_[count_++] = form({&slots_[first], end - first}, elapsed);
   }
+  const auto rivalry = [](const SchedulingUnit& unit) { return std::pair(unit.priority, unit.user); };
+  if (users_.any()) {
+    users_.serve(all());
+    std::sort(all().begin(), all().end(), [&](const auto& a, const auto& b) { return rivalry(a) < rivalry(b); });
+  }
   for (std::size_t first = 0, end = 0; first < count_; first = end) {
-    while (end < count_ && units_[end].priority == units_[first].priority) ++end;
+    while (end < count_ && rivalry(units_[end]) == rivalry(units_[first])) ++end;
     rebase_leads({&units_[first], end - first});
   }
   std::sort(all().begin(), all().end(), precedes);
+}
+
+bool SchedulingUnits::is_throttled(std::size_t slot) const {
+  return out_of_credit(snapshot_.members[slot], decision_.turns[slot]) || users_.throttles(slot);
 }
 
 SchedulingUnit SchedulingUnits::form(std::span<const std::uint16_t> slots, Duration elapsed) {
@@ -66,7 +81,6 @@ SchedulingUnit SchedulingUnits::form(std::span<const std::uint16_t> slots, Durat
   unit.needs_permit = rules.permits != 0;
   Time held_since = now;
   Time waiting_since = now;
-  bool ran = false;
   for (const std::size_t slot : slots) {
     const Member& member = snapshot_.members[slot];
     const board::Turn& turn = decision_.turns[slot];
@@ -76,7 +90,7 @@ SchedulingUnit SchedulingUnits::form(std::span<const std::uint16_t> slots, Durat
     const bool active = awake && !blocked_[slot];
     const bool holding = turn.status == Status::holding;
     const bool yielding = turn.status == Status::yielding && !member.standing && member.stopped_turn != turn.since;
-    contends_[slot] = active && !out_of_credit(member, turn);
+    contends_[slot] = active && !is_throttled(slot);
     drains_[slot] = active && (holding || yielding);
 
     unit.lead = std::max(unit.lead, turn.lead);
@@ -91,7 +105,8 @@ SchedulingUnit SchedulingUnits::form(std::span<const std::uint16_t> slots, Durat
     unit.needs_permit |= member.saturates >= enough && !member.host_bound;
     unit.held |= holding;
     unit.occupies |= drains_[slot] && (holding || rules.permits != 0 || now < turn.since + rules.quantum);
-    ran |= uses_gpu(turn.status) && !member.bypass && !blocked_[slot];
+    unit.dense |= member.dense && contends_[slot];
+    unit.ran |= uses_gpu(turn.status) && !member.bypass && !blocked_[slot];
     if (holding) held_since = std::min(held_since, turn.since);
     if (turn.status != Status::idle) waiting_since = std::min(waiting_since, turn.since);
   }
@@ -99,9 +114,8 @@ SchedulingUnit SchedulingUnits::form(std::span<const std::uint16_t> slots, Durat
   unit.occupies &= unit.needs_permit;
   unit.since = unit.held ? held_since : waiting_since;
 
-  // Bounded, so that nobody pays for one long kernel with more than the wait that the gate promises.
-  const std::int64_t greatest = service(std::max(rules.max_wait, 4 * rules.quantum), unit.weight);
-  const bool charged = ran && unit.needs_permit && decision_.summary.waiting != 0;
+  const std::int64_t greatest = service(greatest_lag(rules), unit.weight);
+  const bool charged = unit.ran && unit.needs_permit && decision_.summary.waiting != 0;
   unit.lead = std::clamp(unit.lead, -greatest, greatest) + (charged ? service(elapsed, unit.weight) : 0);
   return unit;
 }

@@ -4,9 +4,20 @@
 #include <bitset>
 #include <span>
 
-#include "shim/gate/policy/policy.hpp"
+#include "shim/gate/policy/user_shares.hpp"
 
 namespace cugate::gate {
+
+// Where a unit, or a user, stands among equals.
+struct Standing {
+  std::int64_t lead;  // see board::Turn
+  std::uint32_t weight;
+};
+
+// What `time` adds to a lead.
+inline std::int64_t service(Duration time, std::uint32_t weight) { return time.count() * 1'000'000 / weight; }
+// Leads are bounded, so that nobody pays for one long kernel with more than the wait that the gate promises.
+inline Duration greatest_lag(const Rules& rules) { return std::max(rules.max_wait, 4 * rules.quantum); }
 
 struct SchedulingUnit {
   std::span<const std::uint16_t> slots;
@@ -14,6 +25,11 @@ struct SchedulingUnit {
   Time since;         // when its turn began if it has one, else when its wait did
   std::int32_t priority;
   std::uint32_t weight;
+  std::uint8_t user;  // its account in the decision, or 0 where there are none
+  Standing user_standing;
+  bool defers;  // to another user
+  bool dense;   // one that contends is
+  bool ran;     // under the last decision
   bool contends;
   bool needs_permit;
   bool saturates;
@@ -39,6 +55,9 @@ class SchedulingUnits {
 
   // In the order of precedes().
   std::span<SchedulingUnit> all() { return {units_.data(), count_}; }
+  const UserShares& users() const { return users_; }
+  // Its own max_share holds it, or its user's.
+  bool is_throttled(std::size_t slot) const;
   // Wants a permit, and could use one.
   bool contends(std::size_t slot) const { return contends_[slot]; }
   // Held a permit, and its queued work has not come to rest.
@@ -52,6 +71,7 @@ class SchedulingUnits {
 
   const Snapshot& snapshot_;
   Decision& decision_;
+  UserShares users_;
   std::array<std::uint16_t, board::slot_count> slots_;
   std::array<SchedulingUnit, board::slot_count> units_;
   std::size_t count_ = 0;

@@ -28,7 +28,7 @@ constexpr auto get_memory_info = [](Process& process, auto& real, std::size_t* f
 constexpr auto get_total_memory = [](Process& process, auto& real, std::size_t* total, CUdevice device) {
   const CUresult result = real(total, device);
   if (result != CUDA_SUCCESS || total == nullptr) return result;
-  *total = ledger::shown({0, *total}, ledger::limit_of(process.settings()->process, *total), 0).capacity;
+  *total = ledger::shown_alone({0, *total}, *process.settings()).capacity;
   return result;
 };
 

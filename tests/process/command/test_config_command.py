@@ -55,6 +55,55 @@ def test_check_gives_file_and_line(cugate, tmp_path):
     assert cugate("config", "check", "absent.toml").returncode == 2
 
 
+def test_check_reports_every_error(cugate, tmp_path):
+    lines = ["[gate]", "quantum = 20ms", "permit = 2", "[defaults]", 'priority = "hihg"', "linger = 2ms"]
+    lines += ["[[profile]]", "program = serve.py", "[[profile]]", 'name = "a"', 'min_share = "9%"', 'max_share = "1%"']
+    (tmp_path / "bad.toml").write_text("\r\n".join(lines))
+    done = cugate("config", "check", "bad.toml")
+    assert done.returncode == 2
+    assert [int(line.split(":")[2]) for line in done.stderr.splitlines()] == [2, 3, 5, 6, 8, 11]
+
+
+PROFILE, RULE = "[[profile]]\n", "[[user]]\n"
+WARNINGS = [
+    (PROFILE + 'match = "serve.py"', 1, 'has no "*"'),
+    (PROFILE + 'program = "python serve.py"', 1, "has a space"),
+    (PROFILE + 'match = "*serve.py*"\npriority = "high"', 1, 'write program = "serve.py"'),
+    (PROFILE + 'match = "*.py*"\n' + PROFILE + 'match = "*train.py *"', 3, "only chosen by name"),
+    (PROFILE + 'match = "*train*"\n' + PROFILE + 'program = "train.py"', 3, "only chosen by name"),
+    (PROFILE + 'program = "a"\n' + PROFILE + 'program = "a"\nmatch = "* -v*"', 3, "only chosen by name"),
+    ('log.dir = "/var/log/$USER"', 1, "not expanded"),
+    ('defaults.evict_plugins = ["/opt/${ARCH}/a.so"]', 1, "not expanded"),
+    ('[defaults]\nevict = ["pools"]\nevict_command = ["unload"]', 3, '"command" is not in evict'),
+    (RULE + 'match = "nobody-at-all"', 1, "there is no user"),
+    (RULE + 'match = "*"\n' + RULE + 'match = "root"', 3, "never applies"),
+    (RULE + "match = 0\n" + RULE + 'match = "root"', 3, "never applies"),
+    (RULE + 'match = "root"\nmax_priority = "high"', 1, "any priority"),
+]
+FINE = [
+    PROFILE + 'match = "*train.py *"\n' + PROFILE + 'match = "*.py*"',
+    PROFILE + 'match = "*a?*"\n' + PROFILE + 'match = "*a*"',
+    PROFILE + 'program = "a"\nmatch = "* -v*"\n' + PROFILE + 'program = "a"',
+    'defaults.evict_command = ["sh", "-c", "kill $PID"]\ndefaults.evict = []\n'
+    + PROFILE
+    + 'name = "a"\nevict = ["command"]',
+    RULE + 'match = "root"\nmax_priority = "high"\n' + RULE + 'match = "*"\nmax_priority = "normal"',
+]
+
+
+def test_check_warns_of_what_is_probably_wrong(cugate, tmp_path):
+    def warnings(text):
+        (tmp_path / "site.toml").write_text(text)
+        done = cugate("config", "check", "--site", "site.toml")
+        assert (done.returncode, done.stderr) == (0, ""), text
+        return re.findall(r"site\.toml:(\d+): warning: (.*)", done.stdout)
+
+    for text, line, words in WARNINGS:
+        assert [(int(at), words in said) for at, said in warnings(text)] == [(line, True)], text
+    for text in FINE:
+        assert warnings(text) == [], text
+
+
 def test_the_working_directory_is_not_searched(cugate, tmp_path):
     for name in ("config.toml", "cugate.toml"):
         (tmp_path / name).write_text("not a config")

@@ -40,7 +40,7 @@ class Puppet:
         # Requests and answers take descriptors 0 and 1 at first, so that they pass through any prefix command.
         with output.with_suffix(".err").open("ab") as stderr:
             self.process = subprocess.Popen(
-                [*prefix, sys.executable, "-S", "-I", str(INSIDE / "serve.py"), *args],
+                [*prefix, sys.executable, "-S", "-I", *args],
                 env={**env, "PUPPET_STDOUT": str(output.with_suffix(".out"))},
                 cwd=output.parent,
                 stdin=subprocess.PIPE,

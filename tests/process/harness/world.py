@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .puppet import Puppet, kill_group
+from .puppet import INSIDE, Puppet, kill_group
 from .waiting import TIMEOUT
 
 ROOT = Path(__file__).resolve().parents[3]
@@ -113,10 +113,19 @@ class World:
         draft.write_text(textwrap.dedent(text))
         return draft.replace(self.config_path)
 
-    def start(self, preload: bool = True, args: Sequence[str] = (), prefix: Sequence[str] = (), **env: Any) -> Puppet:
-        """Starts a puppet, which has not yet touched CUDA. `args` end its command line and `prefix` begins it."""
+    def start(
+        self, preload: bool = True, args: Sequence[str] = (), prefix: Sequence[str] = (), script: str = "", **env: Any
+    ) -> Puppet:
+        """Starts a puppet, which has not yet touched CUDA. `args` end its command line and `prefix` begins it.
+
+        `script` is its name, in place of serve.py.
+        """
+        program = INSIDE / "serve.py"
+        if script:
+            (self.path / script).symlink_to(program)
+            program = self.path / script
         output = self.path / f"puppet-{len(self._puppets)}"
-        self._puppets.append(Puppet(self.environment(preload, **env), output, args, prefix))
+        self._puppets.append(Puppet(self.environment(preload, **env), output, [str(program), *args], prefix))
         return self._puppets[-1]
 
     def spawn(self, *command: object, preload: bool = False, **env: Any) -> "subprocess.Popen[str]":

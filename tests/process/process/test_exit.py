@@ -58,7 +58,8 @@ def test_a_home_that_hangs_from_the_start_costs_one_line(world, hung):
     puppet = ready(world, prefix=prefix, XDG_CONFIG_HOME=folder)
     puppet("cu.spin(10, s); cu.sync()")
     assert puppet.exit(7) == 7
-    assert re.fullmatch(f"cugate: the disk under {folder}.* has not answered .*unmanaged\\)\n", puppet.stderr)
+    assert re.fullmatch(f"cugate: the disk under {folder}.* has not answered .*running without.*\n", puppet.stderr)
+    assert world.logs("join")
 
 
 @pytest.mark.parametrize("config", ["", "defaults.trace = true"], ids=["default", "trace"])

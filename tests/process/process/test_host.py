@@ -160,14 +160,16 @@ FAULTS = {
 
 
 @pytest.mark.parametrize("fault", FAULTS)
-def test_when_cugate_fails_the_program_runs_unmanaged_after_one_line(world, fault):
+def test_when_cugate_fails_the_program_runs_after_one_line(world, fault):
     env, config, message = FAULTS[fault]
     world.config(config)
     puppet = ready(world, **env)
     puppet("cu.spin(10, s); cu.spin(10); cu.free(cu.alloc(MiB)); cu.sync()")
     assert puppet.exit() == 0
     assert len(world.journal()) == 2
-    assert re.fullmatch(f"cugate: .*{message}.*unmanaged.*\n", puppet.stderr)
+    managed = fault != "directory"
+    assert re.fullmatch(f"cugate: .*{message}.*running {'without' if managed else 'unmanaged'}.*\n", puppet.stderr)
+    assert bool(world.logs("join")) == managed
 
     strict = world.start(CUGATE_STRICT="1", **env)
     assert strict("cu.result(cu.context)") == 304

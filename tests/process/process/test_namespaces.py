@@ -93,6 +93,12 @@ def commons(world, cast):
         folder = Path(name)
         for file in (PROGRAMS / "actor", PRELOAD, SIM / "libcuda.so.1", KERNELS, world.config_path):
             Path(shutil.copy(file, folder)).chmod(0o755)
+        # Among several users, only the site's file sets the number of permits.
+        (folder / "etc").mkdir()
+        (folder / "etc/cugate").symlink_to(folder)
+        shutil.copy("/etc/ld.so.cache", folder / "etc")
+        (folder / "etc").chmod(0o755)
+        site = ["unshare", "--mount", "sh", "-ec", f'mount --bind {folder}/etc /etc; exec "$@"', "sh"]
         for path, mode in ((folder, 0o1777), (world.shm, 0o755), (world.shm / "words", 0o666)):
             path.chmod(mode)
 
@@ -100,7 +106,9 @@ def commons(world, cast):
             env |= {"LD_LIBRARY_PATH": folder, "ACTOR_KERNELS": folder / KERNELS.name}
             env |= {"CUGATE_CONFIG": folder / "config.toml", "CUGATE_LOG_DIR": folder / f"logs-{user}"}
             env |= {"CUGATE_SIM_DIR": folder / f"gpu-{user}"}
-            return cast(as_user(world, user, groups), folder / "actor", folder / PRELOAD.name, **env)
+            return cast(
+                [*need(world, *site), *as_user(world, user, groups)], folder / "actor", folder / PRELOAD.name, **env
+            )
 
         yield start
         shutil.rmtree(folder, ignore_errors=True)

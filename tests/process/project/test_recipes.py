@@ -26,9 +26,9 @@ def whole_pages(share):
 
 
 def test_a_server_beside_a_training_job(world):
-    # Every puppet's own script is named serve.py.
-    world.config(recipe("A server beside a training job").replace("serve.py", "server.py"))
-    server, trainer, go = world.start(args=["server.py"]), world.start(args=["train.py"]), world.word()
+    world.config(recipe("A server beside a training job"))
+    server, go = world.start(), world.word()  # A puppet's own script is named serve.py.
+    trainer = world.start(script="train.py", args=["--out", "observe.py.log"])
     assert [size_seen(server), size_seen(trainer)] == [8 * GiB, whole_pages(0.6)]
     server(f"cu.await_({go})")
     trainer.begin("while True: cu.spin(100); cu.sync()")
@@ -37,7 +37,7 @@ def test_a_server_beside_a_training_job(world):
 
 def test_notebooks(world):
     world.config(recipe("Notebooks").replace("15m", "50ms"))
-    notebook = world.start(args=["ipykernel_launcher"])
+    notebook = world.start(script="ipykernel_launcher")
     notebook("cu.context(); p = cu.alloc(4 * MiB); cu.write(p, b'kept')")
     until(lambda: status(world, notebook)["spilled"])
     assert (notebook("cu.read(p, 4)"), status(world, notebook)["priority"]) == (b"kept", 50)

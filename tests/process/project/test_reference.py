@@ -93,9 +93,10 @@ def test_every_config_in_the_manual_and_the_examples_loads(world):
     blocks = [block for page in pages for block in re.findall(r"```toml\n(.*?)```", page.read_text(), re.DOTALL)]
     files = [file.read_text() for file in (ROOT / "examples").rglob("*.toml")]
     assert blocks and files
-    for text in blocks + files:
-        world.config(text)
-        assert world.cugate("config", "check").stderr == "", text
+    for text in blocks + files + [file.read_text() for file in (ROOT / "config/examples").iterdir()]:
+        done = world.cugate("config", "check", "--site", world.config(text))
+        warnings = [line for line in done.stdout.splitlines() if "warning" in line and "there is no" not in line]
+        assert (done.stderr, warnings) == ("", []), text
 
 
 @pytest.mark.parametrize("page", ["clusters", "configuration", "recipes", "troubleshooting"])

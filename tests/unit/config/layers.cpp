@@ -39,6 +39,7 @@ TEST_CASE_METHOD(Machine, "the system file keeps the GPU-wide keys that it sets"
   CHECK(settings.gate.quantum == 5ms);
   CHECK(settings.memory.threshold.fraction == 0.9);
   CHECK(settings.gate.permits == 2);
+  CHECK(settings.site_gate == GateSettings{.quantum = 5ms});
   CHECK(settings.log.level == LogLevel::debug);
   CHECK(error("gate.quantum = 'soon'").starts_with("user.toml:1: "));
 }
@@ -54,19 +55,82 @@ TEST_CASE_METHOD(Machine, "a profile is chosen by the nearest command line that 
   write("etc.toml",
         "[[profile]]\nname = 'serve'\nmatch = '*serve.py*'\nweight = 2\nlinger = '1ms'\n[[profile]]\nmatch = '*.sh'");
   const std::string text = "[[profile]]\nname = 'train'\nmatch = '*train.py*'\n[[profile]]\nname = 'Serve'\nweight = 3";
-  sources.command_lines = {"ray::Worker", "python /srv/serve.py --port 1", "python train.py"};
+  run_as({"ray::Worker", "python /srv/serve.py --port 1", "python train.py"});
   const Settings settings = with(text);
   CHECK(settings.profile == "Serve");
   CHECK(settings.process.weight == 3);
   CHECK(settings.process.linger == 1ms);
-  sources.command_lines = {"python serve.py train.py"};
+  run_as({"python serve.py train.py"});
   CHECK(with(text).profile == "train");
-  sources.command_lines = {"python x.py", "bash job.sh"};
+  run_as({"python x.py", "bash job.sh"});
   CHECK(with(text).profile == "*.sh");
-  sources.command_lines = {"python x.py"};
+  run_as({"python x.py"});
   CHECK(with(text).profile.empty());
   sources.environment["CUGATE_PROFILE"] = "trian";
   CHECK(error() == R"(CUGATE_PROFILE: there is no profile "trian"; did you mean "train"?)");
+}
+
+TEST_CASE_METHOD(Machine, "program is the exact name of the process or of an ancestor") {
+  write("etc.toml", "[[profile]]\nname = 'serve'\nprogram = 'serve.py'\n[[profile]]\nprogram = 'x'\nmatch = '* -v*'");
+  const auto profile = [&](std::initializer_list<std::string_view> lines, const std::string& text = "") {
+    run_as(lines);
+    return with(text).profile;
+  };
+  CHECK(profile({"python3 -u /srv/serve.py --port 1"}) == "serve");
+  CHECK(profile({"python3 -c spawn_main()", "python3 serve.py", "bash"}) == "serve");
+  CHECK(profile({"python3 train.py --out observe.py.log"}).empty());
+  CHECK(profile({"python3 train.py serve.py"}).empty());
+  CHECK(profile({"python3 train.py", "bash", "tmux new tail -f serve.py"}).empty());
+  CHECK(profile({"python3 Serve.py"}).empty());
+  CHECK(profile({"x -v"}) == "* -v*");
+  CHECK(profile({"x", "y -v"}).empty());
+  CHECK(profile({"python3 serve.py"}, "[[profile]]\nname = 'Serve'\nweight = 2") == "Serve");
+  CHECK(profile({"python3 serve.py"}, "[[profile]]\nname = 'Serve'\nmatch = '*api*'").empty());
+}
+
+TEST_CASE_METHOD(Machine, "no mistake of a user's removes the site's settings") {
+  write("etc.toml", "[defaults]\nmemory_limit = '1G'\npriority = 'low'\n[[profile]]\nprogram = 'a'\nweight = 3");
+  run_as({"a"});
+  const Settings site = load(sources);
+  for (const char* text : {"defaults.memory_limit = '9G'\ndefaults.wieght = 1", "defaults.linger = 1ms", "[[", "\xff",
+                           "defaults.memory_reserve = '2G'\ndefaults.priority = 1", "[[user]]\nmatch = '*'"}) {
+    CAPTURE(text);
+    sources.environment["CUGATE_CONFIG"] = write("user.toml", text);
+    const Settings settings = load_leniently(sources);
+    CHECK(same_values(settings, site));
+    CHECK(settings.errors.size() == 1);
+    CHECK(settings.files.back() == root / "user.toml");  // so that its repair is seen
+  }
+  // Only the wrong variable is left out.
+  write("user.toml", "defaults.linger = '1ms'");
+  const Sources good = sources;
+  for (const auto& [name, value] : {std::pair("CUGATE_PRIORITY", "hgih"), std::pair("CUGATE_PROFILE", "absent"),
+                                    std::pair("CUGATE_MEMORY_RESERVE", "2G"), std::pair("CUGATE_MEMORY_LIMIT", "4")}) {
+    sources = good;
+    sources.environment["CUGATE_MAX_SHARE"] = "50%";
+    const Settings without = load(sources);
+    sources.environment[name] = value;
+    const Settings settings = load_leniently(sources);
+    CHECK(same_values(settings, without));
+    CHECK(settings.errors.at(0).starts_with(name));
+  }
+  for (const char* path : {"absent.toml", "$HOME/x", "/"}) {
+    sources = good;
+    sources.environment["CUGATE_CONFIG"] = path;
+    CHECK(same_values(load_leniently(sources), site));
+  }
+  write("etc.toml", "defaults.wieght = 1");
+  CHECK_THROWS_AS(load_leniently(sources), Error);
+}
+
+TEST_CASE_METHOD(Machine, "an edit of the site's file applies while the user's is broken, beside its last good form") {
+  const Settings first = with("defaults.weight = 2");
+  write("user.toml", "defaults.wieght = 3");
+  write("etc.toml", "defaults.priority = 1");
+  const Settings second = load_leniently(sources, first);
+  write("etc.toml", "defaults.priority = 2");
+  const Settings third = load_leniently(sources, second);
+  CHECK((third.process.weight == 2 && third.process.priority == 2));
 }
 
 TEST_CASE_METHOD(Machine, "none takes a limit back") {
@@ -165,6 +229,7 @@ TEST_CASE("assign changes one settable key, or nothing") {
 
 TEST_CASE("a process finds its own command line") {
   const Sources sources = Sources::of_this_process();
-  REQUIRE_FALSE(sources.command_lines.empty());
-  CHECK(sources.command_lines[0].find("unit_config") != std::string::npos);
+  REQUIRE_FALSE(sources.programs.empty());
+  CHECK(sources.programs[0].name == "unit_config");
+  CHECK(sources.programs[0].command_line.find("unit_config") != std::string::npos);
 }

@@ -5,6 +5,7 @@
 #include <fstream>
 
 #include "config/load.hpp"
+#include "config/text.hpp"
 #include "tests/unit/catch.hpp"
 
 namespace cugate::config {
@@ -20,7 +21,10 @@ struct Machine {
     sources = {.environment = {{"HOME", root / "home"}},
                .system_file = root / "etc.toml",
                .working_directory = root,
-               .host = "node7"};
+               .host = "node7",
+               .user = 1001,
+               .groups = {1001},
+               .accounts_directory = root};
   }
   Machine(const Machine&) = delete;
   ~Machine() { std::filesystem::remove_all(root); }
@@ -29,6 +33,15 @@ struct Machine {
     std::filesystem::create_directories((root / name).parent_path());
     std::ofstream(root / name, std::ios::binary) << text;
     return root / name;
+  }
+
+  // The process and its ancestors. The first word of each line is its executable too.
+  void run_as(std::initializer_list<std::string_view> lines) {
+    sources.programs.clear();
+    for (const std::string_view line : lines) {
+      const std::vector<std::string_view> words = fields_of(line, ' ');
+      sources.programs.push_back(Program::of(std::string(words[0]), {words.begin(), words.end()}));
+    }
   }
 
   // With `text` as the user's file.

@@ -65,11 +65,11 @@ TEST_CASE("sizes mean what they say") {
 }
 
 TEST_CASE("durations and priorities mean what they say") {
-  const std::pair<const char*, Duration> cases[] = {{"20ms", 20ms},   {"1.5 s", 1500ms}, {"100us", 100us},
-                                                    {"100µs", 100us}, {"15M", 15min},    {"14d", 336h},
-                                                    {"0", 0s},        {"0.1s", 100ms}};
+  const std::pair<const char*, Duration> cases[] = {
+      {"20ms", 20ms}, {"1.5 s", 1500ms}, {"100us", 100us}, {"100µs", 100us},      {"15M", 15min},      {"14d", 336h},
+      {"0", 0s},      {"0.1s", 100ms},   {"1h30m", 90min}, {"1 h 30 min", 90min}, {"1m0.5s", 60500ms}, {"1e3ms", 1s}};
   for (const auto& [text, duration] : cases) CHECK(parse_duration(text) == duration);
-  for (const char* text : {"", "20", "ms", "-1s", "nans", "1e18d", "3 weeks"})
+  for (const char* text : {"", "20", "ms", "-1s", "nans", "1e18d", "3 weeks", "1h30", "1h-30m", "3000d3000d"})
     CHECK_THROWS_AS(parse_duration(text), Error);
   CHECK(parse_priority(" HIGH ") == high_priority);
   CHECK(parse_priority("-100") == -100);
@@ -165,6 +165,12 @@ TEST_CASE_METHOD(Machine, "a mistake is told with its line and the way out") {
       {"[gate]\nquantum = '99us'", 2, "from 100us to 1h"},
       {"[memory]\nthreshold = 0.8", 2, "percentage"},
       {"[memory]\ntarget = '90%'", 2, "is above memory.threshold (80%, built-in)"},
+      {"[[profile]]\nprogram = '/srv/serve.py'", 2, "is not a name as"},
+      {"[[profile]]\nprogam = 'serve.py'", 2, R"(did you mean "program"?)"},
+      {"[[profile]]\nname = 'a'\nquota = '1G'", 3, R"(did you mean "memory_quota", in a [[user]] rule)"},
+      {"[defaults]\nlimit = '1G'", 2, R"(did you mean "memory_limit" or "spill_limit"?)"},
+      {"[defaults]\nmax_priority = 1", 2, "belongs in a [[user]] rule"},
+      {"\n[[user]]\nmatch = '*'", 2, "rules belong in etc.toml"},
       {"[profile]\nname = 'a'", 1, "double brackets"},
       {"[[profile]]\nweight = 2", 1, "needs a"},
       {"[[profile]]\nname = 'a'\n[[profile]]\nname = 'A'", 3, "already a profile"},
@@ -177,6 +183,15 @@ TEST_CASE_METHOD(Machine, "a mistake is told with its line and the way out") {
     CAPTURE(text, message);
     CHECK(message.starts_with("user.toml:" + std::to_string(line) + ": "));
     CHECK(message.find(advice) != std::string::npos);
+  }
+}
+
+TEST_CASE_METHOD(Machine, "nothing is guessed from afar") {
+  for (const char* text : {"[defaults]\nuser = 'a'", "[gate]\nquorum = 1", "[defaults]\ngpu = 0", "[limits]\na = 1",
+                           "[defaults]\npriority = 'urgent'", "[log]\nlevel = 'loud'"}) {
+    const std::string message = error(text);
+    CAPTURE(message);
+    CHECK((!message.empty() && message.find("did you mean") == std::string::npos));
   }
 }
 
@@ -208,20 +223,28 @@ TEST_CASE_METHOD(Machine, "nesting cannot exhaust the stack") {
   CHECK(error("a = " + std::string(500'000, '[')).starts_with("user.toml:1: "));
 }
 
-TEST_CASE_METHOD(Machine, "the default file equals the built-in settings, and its commented keys are valid") {
+TEST_CASE_METHOD(Machine, "the default file is all comments, which hold every key with its built-in value") {
   const Settings built_in = load(sources);
-  std::string text = read_file(source_tree / "config/examples/default.toml");
-  CHECK(same_values(with(text), built_in));
-  text.replace(text.find("# [[profile]]"), 2, "");
-  for (const Key& key : keys()) {
-    const std::size_t commented = text.find("\n# " + std::string(key.name) + " = ");
-    if (commented != std::string::npos) text.erase(commented + 1, 2);
+  const std::string file = read_file(source_tree / "config/examples/default.toml");
+  std::string text;
+  for (const std::string_view line : fields_of(file, '\n')) {
+    REQUIRE((line.empty() || line.starts_with('#')));
+    text.append(line.starts_with("# ") || line.empty() ? line : line.substr(1)) += '\n';
   }
-  for (const std::string name : {"name", "match"}) text.erase(text.find("\n# " + name + " = ") + 1, 2);
+  write("etc.toml", text);
   sources.environment["SLURM_JOB_ID"] = "1";
-  const std::vector<Entry> entries = describe(with(text));
-  CHECK(entries.size() == keys().size());
-  for (const Entry& entry : entries) CHECK(entry.origin.kind == Origin::Kind::user_file);
+  const Settings settings = load(sources);
+  for (const Key& key : keys()) {
+    CAPTURE(key.name);
+    CHECK(settings.origins.at(key.full_name()).kind == Origin::Kind::system_file);
+    CHECK((key.show(built_in).empty() || key.show(built_in) == key.show(settings)));
+  }
+  const std::string rule = text.substr(text.find("\n[[user]]")),
+                    page = read_file(source_tree / "docs/shared-server.md");
+  for (const Key& key : user_keys()) {
+    CHECK(rule.find('\n' + std::string(key.name) + " = ") != std::string::npos);
+    CHECK(page.find("| `" + std::string(key.name) + "` |") != std::string::npos);
+  }
 }
 
 TEST_CASE_METHOD(Machine, "the reference lists exactly the keys, with their defaults and variables") {

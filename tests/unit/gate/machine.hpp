@@ -20,7 +20,7 @@ struct Machine {
               .generation = 1,
               .priority = priority,
               .weight = weight};
-    member.max_share = whole_share;
+    member.max_share = member.user_weight = member.user_min_share = member.user_max_share = whole_share;
     member.heartbeat = Time::max();
     return member;
   }

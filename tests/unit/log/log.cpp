@@ -13,8 +13,8 @@
 #include <thread>
 
 #include "shim/base/message.hpp"
+#include "shim/base/script.hpp"
 #include "shim/log/directory.hpp"
-#include "shim/log/script.hpp"
 #include "tests/unit/catch.hpp"
 #include "tools/cugate/records/json.hpp"
 
@@ -269,7 +269,7 @@ TEST_CASE("the script is named, but never code or arguments") {
       {"R", {"--args", "secret"}, ""},
       {"llama-server", {"secret"}, ""},
   };
-  for (const auto& [program, arguments, script] : cases) CHECK(script_of(program, arguments) == script);
+  for (const auto& [program, arguments, script] : cases) CHECK(cugate::base::script_of(program, arguments) == script);
   const Identity self = Identity::of_this_process("label");
   CHECK(self.name() == "unit_log");
   CHECK(self.pid == getpid());

@@ -3,7 +3,9 @@
 #include <cerrno>
 #include <cstdio>
 
-#include "config/keys.hpp"
+#include "config/layer.hpp"
+#include "shim/base/message.hpp"
+#include "tools/cugate/commands/config_warnings.hpp"
 #include "tools/cugate/common/failure.hpp"
 
 namespace cugate::command {
@@ -16,16 +18,34 @@ constexpr const char* default_config =
     ;
 
 config::Sources sources_of(const ConfigOptions& options) {
-  return sources_for(options.flags, std::vector(options.command.empty() ? 0 : 1, options.command));
+  std::vector<std::string> words;
+  for (const std::string_view word : config::fields_of(config::trimmed(options.command), ' ')) words.emplace_back(word);
+  return sources_for(options.flags, options.command.empty() ? std::vector<std::string>() : words);
 }
 
-config::Settings load(const ConfigOptions& options) {
-  const config::Sources sources = sources_of(options);
+config::Sources sources_to_read(const ConfigOptions& options) {
+  config::Sources sources = sources_of(options);
   // FILE is neither a flag nor a variable here, so the error must not blame one.
   if (options.flags.contains("--config") && !fs::exists(config::user_file(sources))) {
     throw Failure(usage_status, config::user_file(sources).string() + " does not exist");
   }
-  return config::load(sources);
+  if (!options.site) return sources;
+  if (options.flags.contains("--config")) sources.system_file = config::user_file(sources);
+  sources.environment["CUGATE_CONFIG"] = sources.system_file;
+  return sources;
+}
+
+// As comments, since only the site's file may hold a rule.
+void print_user_rule(const config::Settings& settings) {
+  if (!settings.user_rule.empty()) {
+    std::printf("\n# the [[user]] rule for you: %s\n", settings.user_rule.c_str());
+    for (const config::Key& key : config::user_keys()) {
+      const std::string value = key.show(settings);
+      const char* unset = key.name == "max_min_share" ? R"("0%")" : R"("none")";
+      std::printf("#   %s = %s\n", std::string(key.name).c_str(), value.empty() ? unset : value.c_str());
+    }
+  }
+  for (const std::string& note : settings.notes) base::tell_user(note);
 }
 
 void print_files(const config::Settings& settings, const char* prefix, const char* verdict) {
@@ -38,11 +58,20 @@ void print_files(const config::Settings& settings, const char* prefix, const cha
 
 }  // namespace
 
-void config_check(const ConfigOptions& options) { print_files(load(options), "", "ok"); }
+void config_check(const ConfigOptions& options) {
+  const config::Sources sources = sources_to_read(options);
+  const config::Layer system = config::read_system_layer(sources), user = config::read_user_layer(sources);
+  const config::Settings settings = config::combine(system, user, sources);
+  for (const std::string& warning : config_warnings(system, user, sources)) std::puts(warning.c_str());
+  if (settings.errors.empty()) return print_files(settings, "", "ok");
+  std::fflush(stdout);
+  std::for_each(settings.errors.begin(), settings.errors.end() - 1, base::tell_user);
+  throw config::Error(settings.errors.back());
+}
 
 // The output is itself a config that gives the same settings.
 void config_show(const ConfigOptions& options) {
-  const config::Settings settings = load(options);
+  const config::Settings settings = config::load(sources_to_read(options));
   print_files(settings, "# ", "read");
   std::printf("# profile: %s\n", settings.profile.empty() ? "none" : config::toml_string(settings.profile).c_str());
   std::string_view table;
@@ -53,6 +82,7 @@ void config_show(const ConfigOptions& options) {
     std::printf("%-30s  # %s\n", std::string(key.name).append(" = ").append(value).c_str(),
                 settings.origins.at(key.full_name()).where.c_str());
   }
+  print_user_rule(settings);
 }
 
 void config_init(const ConfigOptions& options) {

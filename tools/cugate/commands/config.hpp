@@ -8,6 +8,7 @@ namespace cugate::command {
 struct ConfigOptions {
   SettingFlags flags;   // FILE is "--config"
   std::string command;  // a command line for profiles to match, or empty
+  bool site = false;    // FILE stands for the system file, and there is no other
 };
 
 void config_check(const ConfigOptions& options);

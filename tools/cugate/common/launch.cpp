@@ -6,6 +6,7 @@
 
 #include "config/text.hpp"
 #include "tools/cugate/common/failure.hpp"
+#include "tools/cugate/common/ids.hpp"
 #include "tools/cugate/common/nested.hpp"
 #include "tools/cugate/ucx/tune.hpp"
 
@@ -70,10 +71,12 @@ void set_mps_priority(Environment& environment, int priority) {
 
 config::Sources sources_for(const SettingFlags& flags, const std::vector<std::string>& command) {
   config::Sources sources = config::Sources::of_this_process();
-  std::string& line = sources.command_lines.front();
-  line.clear();
-  for (const std::string& word : command) line.append(line.empty() ? "" : " ").append(word);
-  if (command.empty()) sources.command_lines.clear();
+  if (command.empty()) {
+    sources.programs.clear();
+  } else {
+    sources.programs.front() = config::Program::of(fs::path(command[0]).filename(), command);
+  }
+  pass_ids(sources);
   for (const auto& [flag, value] : flags) {
     // An empty variable counts as unset, so `--memory-limit "$TYPO"` would silently mean no limit.
     if (config::trimmed(value).empty()) throw Failure(usage_status, flag + ": the value is empty");

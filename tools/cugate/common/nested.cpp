@@ -34,7 +34,7 @@ void drop_what_the_profile_sets(config::Sources& sources, const SettingFlags& fl
   if (outer.empty()) return;
   const auto with_profile = try_load(trial);
   trial.environment.erase("CUGATE_PROFILE");
-  trial.command_lines.clear();
+  trial.programs.clear();
   const auto without = try_load(trial);
   if (!with_profile) return;
   for (const config::Key* key : outer) {

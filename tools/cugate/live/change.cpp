@@ -64,6 +64,18 @@ void await(const Place& place, std::uint32_t serial) {
   }
 }
 
+// The process holds the change to its user's ceilings.
+std::string in_force(const Change& change, const Place& place) {
+  const board::Demand& demand = place.tenancy().demand;
+  const std::int64_t asked = change.word(*place.gpu);
+  constexpr const char* why = " (the most that its user's rule allows)";
+  if (change.field == &Overrides::priority && demand.priority < asked)
+    return config::format_priority(demand.priority) + why;
+  if (change.field == &Overrides::min_share && demand.user_min_share < asked)
+    return config::format_percentage(demand.user_min_share / 1000.0) + why;
+  return change.value;
+}
+
 }  // namespace
 
 Change parse_change(std::string_view assignment) {
@@ -104,7 +116,7 @@ std::string apply(const std::vector<Change>& changes, const std::vector<Place>& 
 
   std::string said = places.at(0).process->title() + " now has ";
   for (const Change& change : changes)
-    said += change.key + " = " + change.value + (&change == &changes.back() ? "" : ", ");
+    said += change.key + " = " + in_force(change, places[0]) + (&change == &changes.back() ? "" : ", ");
   return places.size() > 1 ? said + " on " + std::to_string(places.size()) + " GPUs" : said;
 }
 

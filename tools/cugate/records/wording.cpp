@@ -156,6 +156,7 @@ string oom(Value r) {
   const string request = "a request for " + size(r["wanted"]);
   if (r["outcome"].text() == "rescued") return request + " was rescued after " + span(r["waited_us"]);
   if (r["outcome"].text() == "limit") return request + " was refused by the process's memory_limit";
+  if (r["outcome"].text() == "quota") return request + " was refused by the user's memory_quota";
   string holders;
   for (const Value holder : r["holders"]) {
     holders += when(!holders.empty(), ", ") + who(holder["name"], holder["pid"]) + " holds " + size(holder["memory"]);

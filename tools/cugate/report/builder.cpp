@@ -208,6 +208,7 @@ void Builder::add_memory_event(Lane& lane, const Record& record) {
     if (process.shown) summary_.span.cover(wait);
     if (record.event == "oom" && record["outcome"].text() != "rescued") {
       lane.failed_allocations += 1;
+      lane.over_quota |= record["outcome"].text() == "quota";
       lane.largest_failed = std::max(lane.largest_failed, amount(record["wanted"]));
     }
   } else if (record.event == "pressure") {

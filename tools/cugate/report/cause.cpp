@@ -57,7 +57,8 @@ Cause failure(const Summary& summary, const Lane& lane) {
               " ran out of GPU memory: " + text::counted(whole(lane.failed_allocations), "allocation", "allocations") +
               " failed, of up to " + as_size(lane.largest_failed) + '.',
           with_pid(process.name, process.pid) + " held up to " + as_size(lane.memory_peak) +
-              (lane.memory_limit > 0 ? " under a memory_limit of " + as_size(lane.memory_limit) : "") + '.'};
+              (lane.memory_limit > 0 ? " under a memory_limit of " + as_size(lane.memory_limit) : "") +
+              (lane.over_quota ? ", and its user's memory_quota was full." : ".")};
 }
 
 Cause all_well(const Summary& summary, const std::vector<std::size_t>& lanes) {

@@ -44,6 +44,7 @@ struct Lane {
   double spilled_time = 0;  // with any memory on the host
   double memory_wait = 0;   // for its reserve, an allocation or a restore
   double failed_allocations = 0, largest_failed = 0;
+  bool over_quota = false;  // one of those passed its user's memory_quota
   double evictions = 0, evicted = 0;
   double unmanaged = 0, spilled = 0;  // in its last sample
 };

@@ -1,8 +1,10 @@
-#include "shim/log/script.hpp"
+#include "shim/base/script.hpp"
 
 #include <algorithm>
 
-namespace cugate::log {
+#include "shim/base/file.hpp"
+
+namespace cugate::base {
 namespace {
 
 // Each list holds words between spaces.
@@ -79,8 +81,26 @@ std::string script_of(std::string_view program, std::span<const std::string> arg
   return {};
 }
 
+std::string executable_of(const std::string& process) {
+  std::error_code hidden;
+  const std::string name = std::filesystem::read_symlink("/proc/" + process + "/exe", hidden).filename();
+  return name.substr(0, name.rfind(" (deleted)"));
+}
+
+std::vector<std::string> arguments_of(const std::string& process) {
+  std::vector<std::string> words(1);
+  for (const char c : read_text("/proc/" + process + "/cmdline")) {
+    if (c == 0) {
+      words.emplace_back();
+    } else {
+      words.back() += c;
+    }
+  }
+  return words;
+}
+
 std::string program_of(std::span<const std::string> command) {
   return command.empty() ? "" : command.front().substr(0, command.front().find_first_of(" \t\r\n"));
 }
 
-}  // namespace cugate::log
+}  // namespace cugate::base
