@@ -117,6 +117,13 @@ class Rig:
         # The compiler's output would otherwise be taken for messages.
         return self.start(f"nvcc-{name}", ["sh", "-c", 'exec "$@" >&2', "sh", *command]), program
 
+    def share_with_all(self, board: str) -> None:
+        """Lets the processes of any user join this board, read their configs and write their logs."""
+        for folder in (self._boards / board, self.scratch / "logs"):
+            folder.mkdir(exist_ok=True)
+            folder.chmod(0o777)
+            folder.parent.chmod(0o755)
+
     def cugate(self, board: str, *arguments: str) -> str:
         env = self.environment(self._gate_environment(Gate(board), "command"))
         done = subprocess.run(
