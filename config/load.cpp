@@ -181,6 +181,8 @@ Settings combine(const Layer& system, const Layer& user, const Sources& sources)
   }
   apply_environment(settings, sources);
   check_guarantees(settings);
+  if (settings.origins.at("memory_reserve").kind == Origin::Kind::flag)
+    settings.reserve_owner = sources.variable(reserve_owner_variable);
   choose_user_rule(settings, system.users, sources);
   apply_ceilings(settings);
   return settings;

@@ -10,6 +10,9 @@
 
 namespace cugate::config {
 
+// Each `cugate run` gives it a new value where the memory_reserve comes from a flag.
+inline constexpr const char* reserve_owner_variable = "CUGATE_RUN_RESERVE";
+
 // A process, as profiles see it.
 struct Program {
   std::string name;  // as `cugate status` shows it; empty for another user's

@@ -85,11 +85,23 @@ struct ProcessSettings {
   std::vector<Evictor> evict{Evictor::callbacks, Evictor::pools, Evictor::frameworks, Evictor::command};
   std::vector<std::string> evict_plugins;
   std::vector<std::string> evict_command;
+  bool spill = false;
+  Duration spill_after = std::chrono::seconds(60);
+  bool queue = false;
   Amount spill_limit{.fraction = 0.5};  // of host memory
   bool trace = false;
   bool tune_ucx = true;  // read by `cugate run` and `cugate env`
 
-  bool spills() const { return std::count(evict.begin(), evict.end(), Evictor::spill) != 0; }
+  bool lists_spill() const { return std::count(evict.begin(), evict.end(), Evictor::spill) != 0; }
+  bool spills() const { return spill || queue || lists_spill(); }
+  // `evict`, with `spill` at its end where another key has turned that on.
+  std::vector<Evictor> evictors() const {
+    std::vector<Evictor> all = evict;
+    if (spills() && !lists_spill()) all.push_back(Evictor::spill);
+    return all;
+  }
+  // Under `queue` it runs only while waiting cannot help, and the neighbours need time to see that.
+  Duration patience() const { return queue ? std::max<Duration>(oom_wait, std::chrono::seconds(2)) : oom_wait; }
   bool operator==(const ProcessSettings&) const = default;
 };
 
@@ -123,8 +135,9 @@ struct Settings {
   // These two without the user's file, for a board that several users share.
   GateSettings site_gate;
   MemorySettings site_memory;
-  std::string profile;  // empty: none applies
-  std::string label;    // CUGATE_LABEL, else the batch job, else the host
+  std::string reserve_owner;  // the `cugate run` whose processes share one memory_reserve; empty if each has its own
+  std::string profile;        // empty: none applies
+  std::string label;          // CUGATE_LABEL, else the batch job, else the host
   // The files that were consulted, lowest precedence first, whether or not they exist: a reload watches these.
   std::vector<std::filesystem::path> files;
   // By key: "gate.quantum", "memory.threshold", "log.dir", and a bare "priority" for a process's keys.

@@ -53,7 +53,8 @@ std::optional<CircleBreak> break_circle(std::vector<GpuPeers> gpus) {
                     waiter.process, lent);
   });
   if (choices.empty()) return std::nullopt;
-  return CircleBreak{std::get<3>(*choices.begin()), std::get<4>(*choices.begin())};
+  const auto& [lacking, borrowed, place, process, lent] = *choices.begin();
+  return CircleBreak{process, place, lent};
 }
 
 }  // namespace cugate::admission

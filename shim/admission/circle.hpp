@@ -17,8 +17,9 @@ struct GpuPeers {
 };
 
 struct CircleBreak {
-  std::uint64_t process = 0;  // the Peer::process that goes ahead
-  Size lent = 0;              // the reserves that it may ignore on the GPU that it waits for
+  std::uint64_t process = 0;       // the Peer::process that goes ahead
+  decltype(Peer().place()) place;  // of that waiter, since the processes of a run may wait on several GPUs
+  Size lent = 0;                   // the reserves that it may ignore on the GPU that it waits for
 };
 
 // A pure function. Nothing if all who wait for a reserve would be served once the running programs have ended.

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <csignal>
 #include <utility>
 
@@ -25,12 +26,35 @@ extern "C" {
 namespace cugate::admission {
 namespace {
 
-// The main thread's alone.
-constinit Time interrupted_at = Time::min();  // when SIGINT last ended a sleep
-constinit bool told = false;
+// None guards other data. The signal handler uses the first two.
+constinit std::atomic<Time> interrupted_at{Time::min()};
+constinit std::atomic<void (*)(int)> pythons_handler{nullptr};
+constinit std::atomic<unsigned> chains{0};
+constinit std::atomic<bool> told{false};
 
-bool is_pythons_main_thread() {
-  return Py_IsInitialized != nullptr && Py_IsInitialized() != 0 && syscall(SYS_gettid) == getpid();
+bool is_python() { return Py_IsInitialized != nullptr && Py_IsInitialized() != 0; }
+bool is_pythons_main_thread() { return is_python() && syscall(SYS_gettid) == getpid(); }
+
+void note_sigint(int number) {
+  interrupted_at = base::now();
+  pythons_handler.load()(number);
+}
+
+// Each leaves alone a handler that is not the kind it expects, such as one that the program has set meanwhile.
+void chain_handler() {
+  struct sigaction action {};
+  sigaction(SIGINT, nullptr, &action);
+  const bool is_plain =
+      (action.sa_flags & SA_SIGINFO) == 0 && action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN;
+  if (!is_plain || action.sa_handler == note_sigint) return;
+  pythons_handler = std::exchange(action.sa_handler, note_sigint);
+  sigaction(SIGINT, &action, nullptr);
+}
+
+void unchain_handler() {
+  struct sigaction action {};
+  sigaction(SIGINT, nullptr, &action);
+  if (std::exchange(action.sa_handler, pythons_handler.load()) == note_sigint) sigaction(SIGINT, &action, nullptr);
 }
 
 // The kernel gives a process's signal to its main thread if it can. Every other signal waits for the end of this sleep,
@@ -46,18 +70,27 @@ bool sleep_until_sigint(Duration time) {
 
 }  // namespace
 
+CtrlC::~CtrlC() {
+  if (chained_ && --chains == 0) unchain_handler();
+}
+
 bool CtrlC::pressed() {
-  if (pressed_ || base::now() - began_ < 500ms || !is_pythons_main_thread()) return pressed_;
-  if (_PyOS_InterruptOccurred == nullptr) {
+  if (pressed_ || base::now() - began_ < 500ms || !is_python()) return pressed_;
+  const bool is_main = is_pythons_main_thread();
+  if (!is_main && !on_any_thread_) return false;
+  if (!is_main && !std::exchange(chained_, true)) ++chains;
+  // At each look, since another thread's wait may just have ended.
+  if (!is_main) chain_handler();
+  if (!is_main || _PyOS_InterruptOccurred == nullptr) {
     // It also counts for the next wait, since PyTorch asks again before it returns to Python.
-    pressed_ = interrupted_at > began_ - 750ms;
+    pressed_ = interrupted_at.load() > began_ - 750ms;
   } else {
     void* thread_state = PyGILState_GetThisThreadState();
     pressed_ = thread_state != nullptr && _PyOS_InterruptOccurred(thread_state) != 0;
     if (pressed_) PyErr_SetInterrupt();  // looking has cleared the flag
   }
   // An extension raises the failed call's error before Python looks at the signal, so that is what the user sees.
-  if (pressed_ && !std::exchange(told, true))
+  if (pressed_ && !told.exchange(true))
     base::tell_user("Ctrl-C has ended the wait for GPU memory; an out-of-memory error may follow from that");
   return pressed_;
 }

@@ -3,8 +3,10 @@
 #include <optional>
 #include <utility>
 
+#include "shim/admission/explain.hpp"
 #include "shim/admission/memory_queue.hpp"
 #include "shim/admission/under_quota.hpp"
+#include "shim/ledger/evictor_thread.hpp"
 
 namespace cugate::admission {
 namespace {
@@ -22,68 +24,90 @@ bool MemoryQueue::leaves_enough(Size size) {
   return kept == 0 || probe_.usage().free() >= size + kept;
 }
 
-CUresult MemoryQueue::allocate(Size size, Duration patience, const Attempt& attempt) {
+CUresult MemoryQueue::allocate(Size size, Duration patience, const Attempt& attempt,
+                               const std::function<bool()>& will_retry) {
   CUresult result = leaves_enough(size) ? attempt() : out_of_memory;
   // A neighbour that has only just died still has its claims on the board.
   if (result == out_of_memory && gpu_.slot().board().reap() && leaves_enough(size)) result = attempt();
   if (result != out_of_memory) return result;
 
-  // The allocation has failed.
+  // The allocation has failed. The caller's own cache goes before a neighbour's live data, and before a long wait.
   const Time arrival = base::now();
-  const Size quota = gpu_.mine().quota;
-  const bool could_fit = size <= (quota != 0 ? quota : gpu_.device.capacity);
-  if (patience > Duration::zero() && could_fit) result = rescue(size, patience, attempt);
-  const auto is_over_quota = [&] {
-    const auto [me, others] = gpu_.peers();
-    return !fits_quota(others, me, size);
+  const bool retries = will_retry && will_retry();
+  const bool queues = patience > Duration::zero() && gpu_.settings()->process.queue;
+  ledger::PeerSnapshot peers = gpu_.peers();
+  const auto own_cache_first = [&] {
+    const auto& [me, others] = peers;
+    const Size missing = excess(size + kept_from(others, me, size), probe_.usage().free());
+    if (queues) return missing != 0 || !fits_quota(others, me, size);
+    return missing != 0 && missing <= excess(me.used, me.context) && spillable_by(ledger::donors(others, me)) != 0;
   };
-  const bool over_quota = result == out_of_memory && quota != 0 && is_over_quota();
+  if (retries && own_cache_first()) {
+    log(size, "retry", {});
+    return result;
+  }
+
+  const bool fits_alone = could_fit(peers.me, size);
+  const bool may_get_room = queues ? fits_alone : !peers.others.empty() && could_fit({.quota = peers.me.quota}, size);
+  if (patience > Duration::zero() && may_get_room) result = rescue(size, patience, attempt);
+  if (result == out_of_memory) peers = gpu_.peers();
+  const bool over_quota = result == out_of_memory && !fits_quota(peers.others, peers.me, size);
   log(size, result == CUDA_SUCCESS ? "rescued" : over_quota ? "quota" : "failed", base::now() - arrival);
-  if (result == out_of_memory && !over_quota) explain_refusal(size);
+  if (result != out_of_memory || retries || ledger::this_evictor_thread != nullptr) return result;
+
+  if (over_quota) {
+    explain_quota(gpu_);
+  } else if (fits_alone) {
+    explain_failure(gpu_, peers, probe_.usage(), size);
+  } else if (queues) {
+    explain_never_fits(gpu_, peers.me, size);
+  }
   return result;
+}
+
+// Beside what it holds already, if it had the GPU to itself.
+bool MemoryQueue::could_fit(const Peer& me, Size size) const {
+  return size + excess(me.used, me.managed) + me.spilled <= (me.quota != 0 ? me.quota : gpu_.device.capacity);
 }
 
 CUresult MemoryQueue::rescue(Size size, Duration patience, const Attempt& attempt) {
   const auto waiter = count_waiter();
-  const ledger::PeerSnapshot peers = gpu_.peers();
-  if (peers.others.empty()) return out_of_memory;
-  // It must not pause those whom it waits for. Nor may its other threads run ungated beside a higher priority.
-  const auto outranks = [&](const Peer& other) { return other.priority > peers.me.priority; };
+  // It must not pause those whom it asks. Nor may its other threads run ungated beside a higher priority, or through a
+  // long rest.
   std::optional<gate::GateBypass> bypass;
-  if (std::none_of(peers.others.begin(), peers.others.end(), outranks)) bypass.emplace(gate_);
+  const auto follow_gate = [&](const Look& look) {
+    const auto outranks = [&](const Peer& other) { return other.priority > look.peers.me.priority; };
+    if (look.peers.me.resting || std::ranges::any_of(look.peers.others, outranks)) {
+      bypass.reset();
+    } else if (!bypass) {
+      bypass.emplace(gate_);
+    }
+  };
+
+  // Under `queue` its own memory may move out while it waits, and it needs room for that again. If the bare size is
+  // free and still refused, it needs a margin too.
+  const bool queues = gpu_.settings()->process.queue;
+  Size margin = 0;
+  const auto needed = [&] { return size + (queues ? gpu_.mine().spilled.load() : 0); };
 
   // wait() asks the neighbours, and calls `take` at each look. The call is made again only when the room has changed.
   CUresult result = out_of_memory;
   std::optional<Size> failed_with;  // the memory that was available at the last attempt
   const auto take = [&](const Look& look) {
+    follow_gate(look);
     const Size available = look.verdict.available;
     // A pool may need less than `size`, so each answer is worth an attempt.
-    const bool harmless = look.verdict.kept == 0 && !look.over_quota;
-    const bool promising = available >= size || (harmless && (look.answered || look.last));
+    const bool harmless = look.verdict.kept == 0 && !look.over_quota && (look.last || needed() == size);
+    const bool promising = available >= needed() || (harmless && (look.answered || look.last));
     if (promising && std::exchange(failed_with, available) != available) result = attempt();
+    if (queues && available >= needed()) margin = ledger::headroom(gpu_.device.capacity) / 2;
     return result == out_of_memory ? Progress::none : Progress::done;
   };
-  wait({Need::allocation, patience, [size] { return size; }, take});
+  wait({Need::allocation, patience, [&] { return needed() + margin; }, take});
   return result;
 }
 
-// The user sees free memory in nvidia-smi, and nobody who holds it.
-void MemoryQueue::explain_refusal(Size size) {
-  const ledger::PeerSnapshot peers = gpu_.peers();
-  const auto is_ahead = [&](const Peer& other) { return ledger::starts_after(peers.me, other); };
-  if (std::none_of(peers.others.begin(), peers.others.end(), is_ahead) || probe_.usage().free() < size) return;
-  if (explained_.exchange(true)) return;
-  base::tell_user("the free memory of " + gpu_.device.name +
-                  " is kept for a job that `cugate status` shows as queued; give this one a memory_reserve to wait "
-                  "its turn, or a higher priority");
-}
-
 void MemoryQueue::log(Size wanted, std::string_view outcome, Duration waited) {
-  if (outcome == "quota") {
-    gpu_.tell_once("an allocation would take this user past their memory_quota of " +
-                   ledger::size_text(gpu_.mine().quota) + " on " + gpu_.device.name +
-                   "; end one of the user's programs, or give this one a memory_reserve to wait its turn");
-  }
   const Time now = base::now();
   if (outcome != "rescued") {
     const Time allowance = std::max(log_allowance_.load(), now);
@@ -104,7 +128,7 @@ void MemoryQueue::log(Size wanted, std::string_view outcome, Duration waited) {
   }
   log::Fields fields = gpu_.record().number("wanted", wanted).text("outcome", outcome).time("waited_us", waited);
   fields.list("holders", holders).number("unmanaged", unmanaged);
-  gpu_.write("oom", fields, outcome == "rescued" ? log::Level::info : log::Level::warning);
+  gpu_.write("oom", fields, outcome == "rescued" || outcome == "retry" ? log::Level::info : log::Level::warning);
 }
 
 }  // namespace cugate::admission

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "shim/admission/ctrl_c.hpp"
+#include "shim/admission/explain.hpp"
 #include "shim/admission/under_quota.hpp"
 #include "shim/board/eviction.hpp"
 
@@ -25,7 +26,7 @@ class QueuedThread {
   ~QueuedThread() { leave(); }
 
   bool run() {
-    for (CtrlC ctrl_c;;) {
+    for (CtrlC ctrl_c(queues_);;) {
       last_ = last_ || base::now() - progress_at_ >= waiter_.patience || ctrl_c.pressed();
       if (turn_ || turn_.try_lock()) {
         const Next next = step();
@@ -33,6 +34,8 @@ class QueuedThread {
         if (next == Next::look) continue;
       } else if (last_) {
         return false;
+      } else if (queues_) {
+        progress_at_ = base::now();
       }
       ctrl_c.sleep(changed_at_);
     }
@@ -52,38 +55,62 @@ class QueuedThread {
     }
     resting_ = resting_ || rests;
 
+    if (queues_) tell_of_wait(look);
     const Progress progress = waiter_.take(look);
     if (progress == Progress::done) return Next::served;
     if (progress == Progress::some) changed_at_ = base::now();
-    // A restore has a call to serve in any case, so only a wait for evictions uses up its patience.
-    if (progress == Progress::some || (waiter_.need == Need::restore && !look.has_turn)) progress_at_ = base::now();
+    if (progress == Progress::some || !uses_patience(look)) progress_at_ = base::now();
+    if (request_) progress_at_ = std::max(progress_at_, request_->moved_at());
     // A restore takes its memory a chunk at a time. It goes on while that works, and else asks for the rest first.
     if (progress == Progress::some && (last_ || request_ || look.verdict.shortfall == 0)) return Next::look;
     if (last_ || (look.verdict.step == Step::give_up && !request_)) return Next::failed;
     if (request_ || look.verdict.step == Step::ask) return ask(look);
     // A resting restore keeps nothing from anybody, so the process's other threads can have its place.
-    if (resting_ && waiter_.need == Need::restore) leave();
+    if (resting_ && !is_queued()) leave();
     return Next::sleep;
+  }
+
+  bool is_queued() const { return queues_ || waiter_.need == Need::reserve; }
+
+  bool uses_patience(const Look& look) const {
+    // Under `queue`, only where waiting does not help: the memory is free and still refused, or nobody will free any.
+    if (queues_) return look.verdict.shortfall == 0 || look.verdict.ends_stall;
+    // A restore has a call to serve in any case, so only a wait for evictions counts.
+    return waiter_.need != Need::restore || look.has_turn;
+  }
+
+  void tell_of_wait(const Look& look) const {
+    if (resting_ && base::now() - arrival_ >= 1s) explain_wait(gpu_, look.peers, look.gpu);
   }
 
   // Write mine, then read theirs: of two waiters that arrive together, at least one sees the other.
   Look look_around() {
     const Size wanted = waiter_.wanted();
-    if (!resting_ || waiter_.need == Need::reserve) publish(wanted);
+    if (!resting_ || is_queued()) publish(wanted);
     // Before the GPU's figure, which then includes what the answer has freed.
     const bool answered = request_ && request_->answered();
     Look look{.peers = gpu_.peers(), .gpu = probe_.usage(), .answered = answered};
     Peer& me = look.peers.me;
     std::tie(me.waiting_since, me.wanted, me.need, me.resting) = std::tie(arrival_, wanted, waiter_.need, resting_);
+    me.queues = queues_;
     look.verdict = judge(look.peers.others, me, look.gpu, base::now());
     if (me.quota != 0) apply_quota(look);
     // It is no longer first, or has what it asked for.
     if (!look.verdict.first || look.verdict.step == Step::queue) withdraw();
-    if (look.verdict.step == Step::ask && base::now() < ask_at_) look.verdict.step = Step::rest;
+    const bool is_soon = base::now() < ask_at_ && spillable_by(look.verdict.donors) <= spillable_when_asked_;
+    if (look.verdict.step == Step::ask && is_soon) look.verdict.step = Step::rest;
+    if (last_ && look.verdict.ends_stall) go_ahead(look);
     look.has_turn = look.verdict.first && (request_ || look.verdict.step != Step::rest);
     look.asked = asked_;
     look.last = last_;
     return look;
+  }
+
+  // Only reserves are still kept from it.
+  static void go_ahead(Look& look) {
+    look.verdict.kept = ledger::claimed(look.peers.others);
+    look.verdict.available = excess(look.gpu.free(), look.verdict.kept);
+    look.verdict.shortfall = excess(look.peers.me.wanted, look.verdict.available);
   }
 
   void apply_quota(Look& look) const {
@@ -110,9 +137,13 @@ class QueuedThread {
     if (request_->advance(std::max(look.verdict.shortfall, page))) return Next::sleep;
     const bool fruitless = request_->freed() == 0;
     withdraw();
-    if (waiter_.need == Need::reserve) {
-      backoff_ = fruitless ? ledger::next_backoff(backoff_) : Duration::zero();
+    if (is_queued()) {
+      // Under `queue` it must ask again before a stall is ended: a spill can fail for a moment.
+      const Duration longer =
+          queues_ ? std::clamp<Duration>(2 * backoff_, 500ms, 1min) : ledger::next_backoff(backoff_);
+      backoff_ = fruitless ? longer : Duration::zero();
       ask_at_ = base::now() + backoff_;
+      spillable_when_asked_ = spillable_by(look.verdict.donors);
     } else {
       last_ = fruitless;  // nobody has anything to give
     }
@@ -123,6 +154,7 @@ class QueuedThread {
     board::Wait& wait = gpu_.mine().wait;
     ledger::announce_claims(gpu_.slot());
     wait.need = waiter_.need;
+    wait.queues = queues_ ? 1 : 0;
     wait.wanted = wanted;
     wait.resting = resting_ ? 1 : 0;
     wait.since = arrival_;
@@ -136,6 +168,8 @@ class QueuedThread {
   void leave() {
     withdraw();
     if (!turn_) return;
+    // It is about to use the memory, and must not be taken for idle.
+    if (queues_) gpu_.slot().mine().totals.last_active = base::now();
     gpu_.mine().wait.since = Time{};
     turn_.unlock();
   }
@@ -144,13 +178,17 @@ class QueuedThread {
   const ledger::OwnGpu& gpu_;
   ledger::UsageProbe& probe_;
   std::unique_lock<std::mutex> turn_;
+  const bool queues_ = waiter_.need != Need::reserve &&
+                       waiter_.patience > Duration::zero() && gpu_.settings()->process.queue;
   const Time arrival_ = base::now();
   Time progress_at_ = arrival_, changed_at_ = arrival_;
   // Only an allocation is sure, before its first look, that it will not rest.
-  bool resting_ = waiter_.need != Need::allocation;
+  bool resting_ = waiter_.need != Need::allocation || queues_;
   bool asked_ = false, last_ = false;
   std::optional<board::EvictionRequest> request_;
-  // A reserve outlasts a round of requests that freed nothing, and waits longer before each new one.
+  // One that is queued outlasts a round of requests that freed nothing. It waits longer before each new one, unless
+  // more can be spilled by then.
+  Size spillable_when_asked_ = 0;
   Duration backoff_{};
   Time ask_at_{};
 };

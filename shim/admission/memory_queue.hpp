@@ -49,8 +49,9 @@ class MemoryQueue {
   bool wait(const Waiter& waiter);
 
   // Makes the attempt, unless it would take what is kept for others or pass the quota. If it fails, it waits for
-  // `patience` at most.
-  CUresult allocate(Size size, Duration patience, const Attempt& attempt);
+  // `patience` at most, or under `queue` for as long as it takes. `will_retry` is asked after a failure, and says
+  // whether the caller would answer that by emptying its own cache and asking again.
+  CUresult allocate(Size size, Duration patience, const Attempt& attempt, const std::function<bool()>& will_retry = {});
   // Whether `size` more would leave alone what is kept for others, and fit the quota.
   bool leaves_enough(Size size);
 
@@ -59,20 +60,18 @@ class MemoryQueue {
   // A thread counts as such while it has the result.
   base::CallBarrier::Pass count_waiter() { return waiters_.enter(); }
 
-  // The `oom` record. A program that fails in a loop gets a few a second. The first for a quota goes to stderr too.
+  // The `oom` record. A program that fails in a loop gets a few a second.
   void log(Size wanted, std::string_view outcome, Duration waited);
 
  private:
   CUresult rescue(Size size, Duration patience, const Attempt& attempt);
-  void explain_refusal(Size size);
+  bool could_fit(const Peer& me, Size size) const;
 
   ledger::OwnGpu& gpu_;
   ledger::UsageProbe& probe_;
   gate::Gate& gate_;
   std::mutex turn_;
-  base::CallBarrier waiters_;  // never closed
-  // seq_cst by default: neither guards other data.
-  std::atomic<bool> explained_{false};
+  base::CallBarrier waiters_;          // never closed
   std::atomic<Time> log_allowance_{};  // runs ahead of the clock as records are written
 };
 

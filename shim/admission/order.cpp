@@ -1,6 +1,7 @@
 #include "shim/admission/order.hpp"
 
 #include <algorithm>
+#include <functional>
 
 namespace cugate::admission {
 namespace {
@@ -16,6 +17,7 @@ bool goes_before(const Peer& other, const Peer& me) {
 // A resting reserve asks nobody, so a failed allocation behind it may. Reserves are granted one context at a time.
 bool is_first(Peers others, const Peer& me) {
   return std::none_of(others.begin(), others.end(), [&](const Peer& other) {
+    if (me.queues) return goes_before(other, me);
     if (me.need != Need::reserve) return !other.resting && goes_before(other, me);
     return goes_before(other, me) || (other.responsive && other.grant == board::Grant::arriving);
   });
@@ -47,6 +49,61 @@ Step step_of_reserve(Time now, Verdict& verdict) {
   return ledger::could_free(verdict.donors, verdict.shortfall) ? Step::ask : Step::rest;
 }
 
+// It waits for a busy equal to finish, and takes nothing from an older job that waits too.
+Step step_under_queue(const Peer& me, Time now, Verdict& verdict) {
+  if (verdict.shortfall == 0) return Step::queue;
+  if (!verdict.first) return Step::rest;
+  std::vector<Peer>& donors = verdict.donors;
+  std::erase_if(donors, [&](const Peer& peer) {
+    if (peer.priority != me.priority) return false;
+    if (peer.waits_under_queue()) return peer.place() < me.place();
+    return peer.last_active > now - idle_after || (peer.spills() && peer.offered == 0);
+  });
+  // The youngest will be the last to need its memory again.
+  const auto queued = std::ranges::stable_partition(donors, std::not_fn(&Peer::waits_under_queue));
+  std::ranges::sort(queued, std::greater(), &Peer::place);
+  if (spillable_by(donors) >= verdict.shortfall) return Step::ask;
+  // Only by asking can it learn whether caches make up the rest. Until then, moving a job that is at work may be in
+  // vain.
+  const Size spillable = spillable_by(donors);
+  std::erase_if(donors, [](const Peer& peer) { return peer.spills() && (peer.waits() || peer.offered == 0); });
+  const Size rest = verdict.shortfall - (spillable - spillable_by(donors));
+  return ledger::could_free(donors, rest) ? Step::ask : Step::rest;
+}
+
+// Whether one of those that are queued, given in their order, would be served once everybody else had ended.
+bool waiting_can_help(Peers queued, Peers rest, Size available, Usage gpu) {
+  const Size unmanaged = excess(gpu.used, sum_of(queued, &Peer::used) + sum_of(rest, &Peer::used));
+  Size to_come = sum_of(rest, &Peer::used) + ledger::claimed(rest);
+  // A part of it may be what cugate has not measured of theirs.
+  if (to_come != 0 || ledger::is_a_program(unmanaged, gpu.capacity)) to_come += unmanaged;
+  for (std::size_t i = 0; to_come != 0 && i < queued.size(); ++i) {
+    const Size wanted = queued[i].wanted;
+    if (wanted > available && wanted <= available + to_come + spillable_by(queued.subspan(i + 1))) return true;
+  }
+  return false;
+}
+
+// The first job that would fit by itself goes ahead. If there is none, the last of the large ones gives up: a small one
+// would only feed a job that grows without end.
+bool ends_stall(Peers others, const Peer& me, Usage gpu) {
+  std::vector<Peer> jobs{me}, rest;
+  for (const Peer& peer : others) {
+    if (peer.responsive && peer.needs_memory_now()) return false;
+    (peer.responsive && peer.is_queued() ? jobs : rest).push_back(peer);
+  }
+  std::ranges::sort(jobs, {}, &Peer::place);
+  const Size available = excess(gpu.free(), ledger::claimed(others));
+  if (waiting_can_help(jobs, rest, available, gpu)) return false;
+
+  std::erase_if(jobs, std::mem_fn(&Peer::waits_for_reserve));
+  const auto fits = std::ranges::find_if(jobs, [&](const Peer& job) { return job.wanted <= available; });
+  if (fits != jobs.end()) return fits->slot == me.slot;
+  const Size most = std::ranges::max(jobs, {}, &Peer::used).used;
+  return std::find_if(jobs.rbegin(), jobs.rend(), [&](const Peer& job) { return job.used >= most / 2; })->slot ==
+         me.slot;
+}
+
 }  // namespace
 
 Verdict judge(Peers others, const Peer& me, Usage gpu, Time now) {
@@ -56,9 +113,11 @@ Verdict judge(Peers others, const Peer& me, Usage gpu, Time now) {
                   .shortfall = excess(me.wanted + kept, gpu.free()),
                   .first = is_first(others, me),
                   .donors = ledger::donors(others, me)};
-  verdict.step = me.need == Need::allocation ? step_of_allocation(others, me, gpu, verdict)
-                 : me.need == Need::restore  ? step_of_restore(me, now, verdict)
-                                             : step_of_reserve(now, verdict);
+  verdict.ends_stall = me.queues && ends_stall(others, me, gpu);
+  verdict.step = me.queues                     ? step_under_queue(me, now, verdict)
+                 : me.need == Need::allocation ? step_of_allocation(others, me, gpu, verdict)
+                 : me.need == Need::restore    ? step_of_restore(me, now, verdict)
+                                               : step_of_reserve(now, verdict);
   return verdict;
 }
 

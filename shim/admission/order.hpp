@@ -11,6 +11,9 @@
 //    a resting reserve keeps memory only from processes that start after it (ledger::starts_after), and a resting
 //    restore from nobody. This is what keeps waiters on one GPU from waiting for each other. For several, see
 //    circle.hpp.
+// 4. A job under `queue` rests like a reserve, but may hold memory meanwhile. So such jobs stand by age, and an older
+// one
+//    has the younger ones spill. If waiting can help none of them, one goes ahead or gives up.
 // 4. A waiter who is over their user's quota stands in a queue of that user's alone. See under_quota.hpp.
 #pragma once
 
@@ -35,6 +38,7 @@ struct Verdict {
   Size available = 0;  // the rest of it
   Size shortfall = 0;  // how much more must be free
   bool first = false;
+  bool ends_stall = false;  // waiting helps nobody, and under rule 4 it is this waiter's part to end that
   Step step = Step::queue;
   std::vector<Peer> donors;  // for Step::ask, in the order in which to ask them
 };

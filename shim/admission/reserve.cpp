@@ -54,6 +54,8 @@ bool Reserve::claim(Size size, Size limit) {
     gpu_.tell_once(but + "this user's memory_quota is only " + size_text(quota) + " on " + gpu_.device.name +
                    "; lower it, or ask the administrator for more");
   } else {
+    const std::string owner = gpu_.settings()->reserve_owner;
+    owner_ = owner.empty() ? 0 : board::hash(owner);
     become(size, Grant::queued);
     granted_ = wait(size);
     if (!granted_) become(0, Grant::queued);
@@ -72,6 +74,13 @@ bool Reserve::wait(Size size) {
   const auto take = [&](const Look& look) {
     const Time now = base::now();
     if (look.last) return Progress::none;
+    const auto has_it_already = [&](const Peer& other) {
+      return other.reserve_owner != 0 && other.reserve_owner == owner_.load() && other.grant == Grant::held;
+    };
+    if (std::ranges::any_of(look.peers.others, has_it_already)) {
+      become(size, Grant::arriving);
+      return Progress::done;
+    }
     // It claims first and is sure at a later look: of two reserves that claim together, at least one sees the other.
     if (look.verdict.first && look.verdict.shortfall == 0) {
       if (look.peers.me.grant == Grant::arriving)
@@ -100,7 +109,7 @@ bool Reserve::breaks_circle(const Look& look) {
   const std::vector<GpuPeers> gpus = read_all_gpus(gpu_.slot().board());
   std::optional<CircleBreak> choice = look.over_quota ? break_circle(quotas_of(gpus, me.user)) : std::nullopt;
   if (!choice) choice = break_circle(gpus);
-  if (!choice || choice->process != me.process) return false;
+  if (!choice || choice->process != me.process || choice->place != me.place()) return false;
   const Size claims = excess(ledger::claimed(others), choice->lent);
   const Size lacking = excess(me.wanted + claims, look.gpu.free());
   become(excess(size_, lacking), Grant::arriving);
@@ -126,6 +135,7 @@ void Reserve::publish() {
   board::Memory& mine = gpu_.mine();
   if (size_ != 0) ledger::announce_claims(gpu_.slot());
   // The reverse of the order in which they are read. An idle process writes nothing.
+  if (mine.reserve_owner.load() != owner_.load()) mine.reserve_owner = owner_.load();
   if (mine.grant.load() != grant_) mine.grant = grant_;
   if (mine.reserve.load() != size_) mine.reserve = size_;
 }

@@ -1,4 +1,5 @@
 // memory_reserve: the wait in the queue before a process's first context on a GPU, and its claim from then on.
+// The processes of one `cugate run` share a reserve that its flag gave: the first waits for it, and the others join.
 //
 // The thread that creates a context calls claim() and arrived(), one thread at a time. Any thread may call publish().
 // `mutex_` guards the two members after it, and no other lock is taken under it.
@@ -28,6 +29,7 @@ class Reserve {
   ledger::OwnGpu& gpu_;
   MemoryQueue& queue_;
   bool granted_ = false;
+  std::atomic<std::uint64_t> owner_{0};  // set before the size, which `mutex_` publishes
   std::mutex mutex_;
   Size size_ = 0;
   board::Grant grant_ = board::Grant::queued;

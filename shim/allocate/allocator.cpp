@@ -1,6 +1,7 @@
 #include "shim/allocate/allocator.hpp"
 
 #include "shim/admission/ctrl_c.hpp"
+#include "shim/admission/explain.hpp"
 #include "shim/ledger/evictor_thread.hpp"
 #include "shim/ledger/quota.hpp"
 
@@ -24,7 +25,7 @@ bool is_close_to_claims(const board::OwnSlot& own_slot) {
 void Allocator::configure(const config::Settings& all) {
   const config::ProcessSettings& settings = all.process;
   ledger_.set_limit(ledger::limit_of(settings, gpu_.device.capacity), ledger::quota_of(all, gpu_.device.capacity));
-  oom_wait_ = std::chrono::ceil<Duration>(settings.oom_wait);
+  oom_wait_ = std::chrono::ceil<Duration>(settings.patience());
   reserve_size_ = settings.memory_reserve.value_or(config::Amount{}).of({gpu_.device.capacity}).count;
 }
 
@@ -33,17 +34,20 @@ Duration Allocator::patience() const {
   return ledger::this_evictor_thread != nullptr ? Duration::zero() : oom_wait_.load();
 }
 
-Allocator::Allocation Allocator::allocate(Size size, const Attempt& attempt) {
-  Allocation allocation = allocate_or_wait(size, attempt);
+Allocator::Allocation Allocator::allocate(Size size, const Attempt& attempt, ledger::Kind kind) {
+  CacheRetry retry(kind, captures_, graphs_, gate_);
+  Allocation allocation = allocate_or_wait(size, attempt, [&] { return retry.expected(); });
+  retry.end(allocation.result);
   if (allocation.hold) check_threshold(size);
   return allocation;
 }
 
 // Steps 1 to 3. The program's call is `attempt`, and MemoryQueue::allocate() makes it: first at once, and again
 // whenever a neighbour has freed something.
-Allocator::Allocation Allocator::allocate_or_wait(Size size, const Attempt& attempt) {
+Allocator::Allocation Allocator::allocate_or_wait(Size size, const Attempt& attempt,
+                                                  const std::function<bool()>& will_retry) {
   size = std::min(size, largest_size);
-  ledger::Ledger::Hold held = hold_under_limit(size);
+  ledger::Ledger::Hold held = hold_under_limit(size, will_retry);
   if (!held) return {CUDA_ERROR_OUT_OF_MEMORY};
   // cuMemCreate needs no context. Then only NVML has the GPU's figures, and the queue would ask for them under a lock.
   if (!probe_.has_context()) probe_.load_nvml();
@@ -51,17 +55,19 @@ Allocator::Allocation Allocator::allocate_or_wait(Size size, const Attempt& atte
     const CUresult result = attempt();
     return result == CUDA_ERROR_OUT_OF_MEMORY && caches_.free_postponed() ? attempt() : result;
   };
-  const CUresult result = queue_.allocate(size, patience(), std::cref(with_postponed));
+  const CUresult result = queue_.allocate(size, patience(), std::cref(with_postponed), will_retry);
   return {result, result == CUDA_SUCCESS ? std::move(held) : nullptr};
 }
 
-ledger::Ledger::Hold Allocator::hold_under_limit(Size size) {
+ledger::Ledger::Hold Allocator::hold_under_limit(Size size, const std::function<bool()>& will_retry) {
   if (ledger::this_evictor_thread != nullptr) ledger::this_evictor_thread->allocated = true;
   if (size != 0 && size <= ledger_.quota() && size > ledger_.room()) release_caches();
   if (ledger::Ledger::Hold held = ledger_.hold(size)) return held;
   if (size <= ledger_.limit()) release_caches();
   ledger::Ledger::Hold held = ledger_.hold(size);
-  if (!held) queue_.log(size, "limit", {});
+  if (held) return held;
+  queue_.log(size, "limit", {});
+  if (!will_retry || !will_retry()) admission::explain_limit(gpu_, size);
   return held;
 }
 
@@ -87,9 +93,11 @@ void Allocator::check_threshold(Size grown) {
 
 CUresult Allocator::create_context(const Attempt& create) {
   const Size reserve = reserve_size_.load();
-  // NVML takes much host memory. Without a limit, a quota or a reserve, an estimate of the context's size will do.
-  const bool size_matters = reserve != 0 || ledger_.bound() != 0;
-  const bool beside_claims = reserve == 0 && is_close_to_claims(gpu_.slot());
+  // NVML takes much host memory. Without a limit, a quota, a reserve or `queue`, an estimate of the context will do.
+  const bool size_matters = reserve != 0 || ledger_.bound() != 0 || gpu_.settings()->process.queue;
+  // One that joins its run's reserve has not waited for room for its context.
+  const bool beside_claims =
+      (reserve == 0 || !gpu_.settings()->reserve_owner.empty()) && is_close_to_claims(gpu_.slot());
   if (size_matters || beside_claims) probe_.load_nvml();
   std::unique_lock lock = admission::lock_unless_interrupted(creating_);
   if (!lock || !reserve_.claim(reserve, ledger_.limit())) return CUDA_ERROR_OUT_OF_MEMORY;
@@ -124,7 +132,8 @@ CUresult Allocator::set_context_limit(CUlimit which, Size value, const Attempt& 
     return allocate_lazily(excess(value, ledger::context_limit(which)), attempt).result;
   if (which != CU_LIMIT_STACK_SIZE) return attempt();
   const Size growth = excess(probe_.local_memory(value), probe_.local_memory(ledger::context_limit(which)));
-  const Allocation allocation = growth != 0 ? allocate(growth, attempt) : Allocation{attempt()};
+  const Allocation allocation =
+      growth != 0 ? allocate(growth, attempt, ledger::Kind::untracked) : Allocation{attempt()};
   probe_.refresh_local();
   return allocation.result;
 }

@@ -14,6 +14,7 @@
 #pragma once
 
 #include "shim/admission/reserve.hpp"
+#include "shim/allocate/cache_retry.hpp"
 #include "shim/ledger/caches.hpp"
 #include "shim/ledger/readings.hpp"
 
@@ -34,8 +35,18 @@ class Allocator {
   };
 
   Allocator(ledger::OwnGpu& gpu, ledger::Ledger& ledger, ledger::Pools& pools, ledger::Caches& caches,
-            ledger::UsageProbe& probe, admission::Reserve& reserve, admission::MemoryQueue& queue)
-      : gpu_(gpu), ledger_(ledger), pools_(pools), caches_(caches), probe_(probe), reserve_(reserve), queue_(queue) {}
+            ledger::UsageProbe& probe, admission::Reserve& reserve, admission::MemoryQueue& queue,
+            const contexts::Captures& captures, const contexts::LiveGraphs& graphs, gate::Gate& gate)
+      : gpu_(gpu),
+        ledger_(ledger),
+        pools_(pools),
+        caches_(caches),
+        probe_(probe),
+        reserve_(reserve),
+        queue_(queue),
+        captures_(captures),
+        graphs_(graphs),
+        gate_(gate) {}
 
   void configure(const config::Settings& all);
   // How long an allocation on this thread may wait for memory.
@@ -46,7 +57,7 @@ class Allocator {
 
   // Takes `size` more of the GPU: within the limit, beside what is kept for others, waiting for room if need be.
   // The caller commits the hold, and puts the charge into the allocation table.
-  Allocation allocate(Size size, const Attempt& attempt);
+  Allocation allocate(Size size, const Attempt& attempt, ledger::Kind kind);
   // For memory that counts against the limit without taking any of the GPU yet.
   Allocation allocate_lazily(Size size, const Attempt& attempt);
   CUresult allocate_from_pool(PoolRequest request, const Attempt& attempt);
@@ -62,8 +73,8 @@ class Allocator {
   std::optional<Usage> shown(const ledger::ReadUsage& read, bool spills);
 
  private:
-  ledger::Ledger::Hold hold_under_limit(Size size);
-  Allocation allocate_or_wait(Size size, const Attempt& attempt);
+  ledger::Ledger::Hold hold_under_limit(Size size, const std::function<bool()>& will_retry = {});
+  Allocation allocate_or_wait(Size size, const Attempt& attempt, const std::function<bool()>& will_retry = {});
   void release_caches();
 
   void await_stream(CUstream stream) const;
@@ -78,6 +89,9 @@ class Allocator {
   ledger::UsageProbe& probe_;
   admission::Reserve& reserve_;
   admission::MemoryQueue& queue_;
+  const contexts::Captures& captures_;
+  const contexts::LiveGraphs& graphs_;
+  gate::Gate& gate_;
   ledger::Readings& readings_ = ledger::Readings::of(gpu_.device.uuid);
   std::mutex creating_;  // one context at a time, so that each is measured alone; it comes before the queue's locks
   // Each stands alone, so any ordering would do.

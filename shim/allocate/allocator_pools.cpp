@@ -1,5 +1,6 @@
 // The Allocator's part for stream-ordered pools and graphs, which take memory in steps of the driver's choosing.
 
+#include "shim/admission/explain.hpp"
 #include "shim/allocate/allocator.hpp"
 #include "shim/base/wait.hpp"
 #include "shim/driver/guards.hpp"
@@ -18,7 +19,9 @@ bool Allocator::keeps_limit(Size wanted) {
   if (fits()) return true;
   probe_.measure();
   if (fits()) return true;
-  queue_.log(wanted, ledger_.limit() != 0 && ledger_.group_used() > ledger_.limit() ? "limit" : "quota", {});
+  const bool past_limit = ledger_.limit() != 0 && ledger_.group_used() > ledger_.limit();
+  queue_.log(wanted, past_limit ? "limit" : "quota", {});
+  past_limit ? admission::explain_limit(gpu_, wanted) : admission::explain_quota(gpu_);
   return false;
 }
 

@@ -36,7 +36,7 @@ CUresult allocate_and_note(Allocators& all, Name* name, Kind kind, const Size& s
   Allocator* allocator = context ? all.on(context->device) : nullptr;
   if (allocator == nullptr) return call();
   auto [result, hold] = kind == Kind::managed ? allocator->allocate_lazily(size, std::cref(call))
-                                              : allocator->allocate(size, std::cref(call));
+                                              : allocator->allocate(size, std::cref(call), kind);
   // An array's handle stands for no range of addresses.
   const Size extent = kind == Kind::arrays ? 1 : size;
   if (hold) all.table.add({block_name(*name), extent, context->handle, charged(hold, kind, size)});
@@ -89,7 +89,7 @@ constexpr auto create_handle = [](Allocators& all, auto& real, CUmemGenericAlloc
   const auto call = [&] { return real(handle, size, properties, flags); };
   Allocator* allocator = handle != nullptr && properties != nullptr ? all.on(device_at(properties->location)) : nullptr;
   if (allocator == nullptr) return call();
-  auto [result, hold] = allocator->allocate(size, std::cref(call));
+  auto [result, hold] = allocator->allocate(size, std::cref(call), Kind::mapped);
   if (hold) all.table.add_handle(charged(hold, Kind::mapped, size, *handle));
   return result;
 };

@@ -21,7 +21,8 @@ void EvictionRequest::ask_next(std::uint64_t wanted) {
                         .asker = board_->locked_slot(),
                         .priority = priority_,
                         .wanted = std::min(wanted, Request::most_wanted)};
-  poll(asked_.emplace_back(Asked{&slot, slot.occupant.load(), request, base::now()}));
+  poll(asked_.emplace_back(
+      Asked{&slot, slot.occupant.load(), request, base::now(), slot.tenancy.memory.spilled.load()}));
 }
 
 EvictionRequest::State EvictionRequest::poll(Asked& asked) const {
@@ -47,9 +48,12 @@ EvictionRequest::State EvictionRequest::poll(Asked& asked) const {
 bool EvictionRequest::advance(std::uint64_t wanted) {
   const Time now = base::now();
   const auto is_awaited = [&](Asked& asked) {
+    const Memory& peer = asked.slot->tenancy.memory;
+    // One that is moving memory is not slow. Asking the next meanwhile would move the same amount again.
+    if (const std::uint64_t spilled = peer.spilled.load(); spilled > std::exchange(asked.spilled, spilled))
+      moved_at_ = asked.at = now;
     // A peer that waits in an allocation of its own may hold the very lock that its evictors need.
     // Spilling needs no such lock.
-    const Memory& peer = asked.slot->tenancy.memory;
     const bool may_be_stuck = peer.wait.since.load() != Time{} && peer.spillable.load() == 0;
     return poll(asked) == State::pending && (!may_be_stuck || now - asked.at < slow_answer);
   };

@@ -35,6 +35,8 @@ class EvictionRequest {
 
   // Whether the process last asked has answered, so that it is worth looking at the GPU before advance().
   bool answered() { return !asked_.empty() && poll(asked_.back()) != State::pending; }
+  // When a process that was asked was last seen to move memory to the host.
+  Time moved_at() const { return moved_at_; }
   // By those that have answered, as they measured it.
   std::uint64_t freed();
 
@@ -43,7 +45,8 @@ class EvictionRequest {
     Slot* slot;
     std::uint32_t occupant;
     Request request;
-    Time at;
+    Time at;  // when it was asked, or last seen to move memory
+    std::uint64_t spilled;
     Inbox::Entry* entry = nullptr;  // null while the inbox is full
     std::optional<std::uint64_t> freed{};
   };
@@ -56,6 +59,7 @@ class EvictionRequest {
   int priority_;
   std::vector<std::size_t> slots_;
   std::vector<Asked> asked_;
+  Time moved_at_{};
 };
 
 // Requests that one eviction answers together, since they have the same reason and priority. For the inbox's owner.

@@ -18,7 +18,7 @@
 namespace cugate::board {
 
 inline constexpr std::uint64_t magic = 0x4442657461677563;  // "cugateBD"
-inline constexpr std::uint32_t layout_version = 4;
+inline constexpr std::uint32_t layout_version = 5;
 inline constexpr std::size_t page_size = 4096;
 
 template <class T>
@@ -166,6 +166,7 @@ struct Wait {
   Shared<Time> since;
   Shared<std::uint64_t> wanted;
   Shared<Need> need;
+  Shared<std::uint8_t> queues;   // it is an allocation or a restore under `queue`, and has no time limit
   Shared<std::uint8_t> resting;  // no eviction can help it now, so it waits for others to finish
 };
 
@@ -181,17 +182,22 @@ struct Memory {
   // memory_reserve. It is a claim unless it is queued: write `grant` first, and read it last.
   Shared<std::uint64_t> reserve;
   Shared<Grant> grant;
+  Shared<std::uint64_t> reserve_owner;  // processes with the same one, other than 0, share one reserve
   Wait wait;
   Shared<std::uint8_t> has_allocated;  // ever, on this GPU
   Shared<Reach> reach;
   Shared<std::uint8_t> evicting;  // runs an evictor, whose bytes are added to GpuMemory::evicted before this is cleared
   // These are 0 unless the process has the `spill` evictor. `spilled` is no part of `used`, but counts against `limit`.
-  Shared<std::uint64_t> spillable;  // what it could move to the host now
-  Shared<std::uint64_t> offered;    // the same while it is idle, and else 0
-  Shared<std::uint64_t> immovable;  // the part of `used` that can never move
-  Shared<Time> resident_until;      // until then equals wait for its memory
+  Shared<std::uint64_t> spillable;      // what it could move to the host now
+  Shared<std::uint64_t> offered;        // the same while it is idle, and else 0
+  Shared<std::uint64_t> immovable;      // the part of `used` that can never move
+  Shared<std::uint8_t> lends_to_lower;  // it has been idle for spill_after
+  Shared<Time> resident_until;          // until then equals wait for its memory
 
-  bool queued() const { return reserve.load() != 0 && grant.load() == Grant::queued; }
+  bool queued() const {
+    return (reserve.load() != 0 && grant.load() == Grant::queued) ||
+           (wait.since.load() != Time{} && wait.queues.load() != 0);
+  }
 };
 
 // Why another process asks for an eviction, most urgent first.

@@ -16,7 +16,7 @@ Duration time_limit(const config::ProcessSettings& settings) {
 
 EvictorSet EvictList::usable(const config::ProcessSettings& settings) const {
   EvictorSet ready;
-  for (const config::Evictor kind : settings.evict) {
+  for (const config::Evictor kind : settings.evictors()) {
     if (find(kind) != nullptr && find(kind)->has_work(settings)) ready |= only(kind);
   }
   return probe_.has_context() ? ready : EvictorSet();
@@ -33,7 +33,7 @@ Duration EvictList::refresh() {
 EvictList::Result EvictList::run(const Order& order, const config::ProcessSettings& settings) {
   Result result;
   const Time deadline = base::now() + time_limit(settings);
-  for (const config::Evictor kind : settings.evict) {
+  for (const config::Evictor kind : settings.evictors()) {
     if (!order.everything && result.freed >= order.wanted) break;
     if ((only(kind) & order.allowed).none() || !find(kind)->prepare(order.reason, deadline)) continue;
     base::CallBarrier::Pass no_new_captures;

@@ -13,7 +13,7 @@ EvictorSet caches() { return only(config::Evictor::pools) | only(config::Evictor
 void Scheduler::step(const SharedSettings& settings, std::optional<Usage> gpu) {
   const EvictorSet usable = list_.usable(settings->process);
   // By the list, and not by what is usable, which can change before the next step.
-  const board::Reach own = settings->process.evict.empty() ? board::Reach::nothing : board::Reach::own;
+  const board::Reach own = settings->process.evictors().empty() ? board::Reach::nothing : board::Reach::own;
   gpu_.mine().reach = (usable & only(config::Evictor::command)).any() ? board::Reach::any : own;
   if (running_.load()) return;
   // Those for which no evictor may run are answered at once.
@@ -36,6 +36,9 @@ bool Scheduler::answer(const board::PendingRequests& requests, const SharedSetti
               .urgent = reason == Reason::manual || reason == Reason::oom};
   if (reason == Reason::manual) order.by = gpu_.slot().mine().inbox.manual_asker.load();
   if (reason == Reason::newcomer) order.allowed = if_idle_for(idle_after, usable & caches());
+  // The asker saw it idle, but it may have woken since.
+  if (reason == Reason::oom && requests.priority < gpu_.slot().mine().demand.priority.load())
+    order.allowed = if_idle_for(std::chrono::ceil<Duration>(settings->process.spill_after), usable);
   if (reason == Reason::threshold) {
     order.allowed = allowed_by_threshold(usable);
     owed_.set();

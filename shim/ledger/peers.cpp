@@ -23,8 +23,10 @@ std::vector<Peer> read_peers(const board::Board& board) {
   board.each_member([&](std::size_t slot, const board::Tenancy& member) {
     const board::Memory& memory = member.memory;
     const Size pending = size_of(memory.pending);  // before `used`: see read_group
+    const Size reserve = size_of(memory.reserve);
+    const std::uint64_t reserve_owner = reserve != 0 ? memory.reserve_owner.load() : 0;
     peers.push_back({.slot = slot,
-                     .process = process_key(member),
+                     .process = reserve_owner != 0 ? reserve_owner : process_key(member),
                      .priority = member.demand.priority,
                      .joined_at = member.identity.joined_at,
                      .last_active = member.totals.last_active,
@@ -33,22 +35,26 @@ std::vector<Peer> read_peers(const board::Board& board) {
                      .used = size_of(memory.used),
                      .context = size_of(memory.kinds[static_cast<std::size_t>(board::MemoryKind::context)]),
                      .limit = size_of(memory.limit),
-                     .reserve = size_of(memory.reserve),
+                     .reserve = reserve,
                      .grant = memory.grant,
+                     .reserve_owner = reserve_owner,
                      .waiting_since = memory.wait.since,
                      .wanted = size_of(memory.wait.wanted),
                      .need = memory.wait.need,
+                     .queues = memory.wait.queues != 0,
                      .resting = memory.wait.resting != 0,
                      .has_allocated = memory.has_allocated != 0,
                      .spilled = size_of(memory.spilled),
                      .spillable = size_of(memory.spillable),
                      .offered = size_of(memory.offered),
+                     .lends_to_lower = memory.lends_to_lower != 0,
                      .resident_until = memory.resident_until,
                      .user = member.demand.user,
                      .quota = size_of(memory.quota),
                      .managed = size_of(memory.kinds[static_cast<std::size_t>(board::MemoryKind::managed)]),
                      .pending = pending});
   });
+  divide_shared_reserves(peers, board.locked_slot());
   return peers;
 }
 
@@ -67,11 +73,10 @@ Size unmanaged_memory(const board::Board& board, Size used) {
   return board::unmanaged_memory(used, read_peers(board), &Peer::used);
 }
 
-// A program without cugate counts once it holds more than a context could.
 bool is_alone(const board::OwnSlot& own_slot) {
   const board::GpuMemory& gpu = own_slot.header().memory;
   return snapshot_peers(own_slot.board()).others.empty() &&
-         unmanaged_memory(own_slot.board(), gpu.used) < gpu.capacity / 10;
+         !is_a_program(unmanaged_memory(own_slot.board(), gpu.used), gpu.capacity);
 }
 
 GroupUse read_group(const board::Board& board, std::uint64_t group) {

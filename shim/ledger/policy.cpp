@@ -1,6 +1,8 @@
 #include "shim/ledger/policy.hpp"
 
 #include <algorithm>
+#include <bit>
+#include <map>
 
 namespace cugate::ledger {
 
@@ -16,7 +18,7 @@ std::vector<Peer> eviction_order(Peers peers) {
 std::vector<Peer> donors(Peers others, const Peer& asker) {
   std::vector<Peer> order = eviction_order(others);
   const auto has_spare = [](const Peer& peer) { return unreserved(peer) != 0 || peer.reach == board::Reach::any; };
-  std::erase_if(order, [&](const Peer& peer) { return peer.priority > asker.priority || !has_spare(peer); });
+  std::erase_if(order, [&](const Peer& peer) { return !lends_to(peer, asker.priority) || !has_spare(peer); });
   return order;
 }
 
@@ -40,9 +42,25 @@ Size unfilled(const Peer& peer) {
   return peer.reserve == 0 || peer.grant == board::Grant::queued ? 0 : excess(claim(peer, peer.context), peer.used);
 }
 
+void divide_shared_reserves(std::span<Peer> peers, std::size_t viewer) {
+  std::map<std::uint64_t, Peer*> keepers;
+  const auto shares = [](const Peer& peer) { return peer.reserve_owner != 0 && peer.grant != board::Grant::queued; };
+  for (Peer& peer : peers) {
+    if (!shares(peer)) continue;
+    peer.has_allocated = true;  // it is running, even if its part comes to nothing
+    if (Peer*& keeper = keepers[peer.reserve_owner]; keeper == nullptr || peer.slot == viewer) keeper = &peer;
+  }
+  for (Peer& peer : peers) {
+    Peer* keeper = shares(peer) ? keepers[peer.reserve_owner] : &peer;
+    if (keeper == &peer) continue;
+    peer.reserve = std::min(excess(peer.used, peer.context), keeper->reserve);
+    keeper->reserve -= peer.reserve;
+  }
+}
+
 bool starts_after(const Peer& me, const Peer& other) {
-  if (!other.responsive || !other.waits_for_reserve()) return false;
-  if (me.waits_for_reserve()) return other.place() < me.place();
+  if (!other.responsive || !other.is_queued()) return false;
+  if (me.waits_for_reserve() || (me.waits_under_queue() && other.queues)) return other.place() < me.place();
   if (me.has_allocated || me.reserve != 0) return false;
   return other.priority != me.priority ? other.priority > me.priority : other.waiting_since < me.joined_at;
 }
@@ -61,6 +79,8 @@ Usage shown(Usage gpu, Size limit, Size own) {
   const Size free = limit != 0 ? std::min(gpu.free(), excess(capacity, own)) : gpu.free();
   return {capacity - free, capacity};
 }
+
+Size chunk_size(Size capacity) { return std::clamp<Size>(std::bit_floor(capacity / 512), page, 64 * page); }
 
 Duration next_backoff(Duration previous) { return 2 * std::clamp<Duration>(previous, 5s, 30min); }
 

@@ -40,7 +40,7 @@ Usage with_claims_and_offers(const Readings::Reader& reader, const PeerSnapshot&
   Size claims = 0, offers = 0;
   for (const Peer& other : peers.others) {
     claims += std::max(unfilled(other), starts_after(peers.me, other) ? other.wanted : 0);
-    if (takes_offers(reader) && other.responsive && other.priority <= reader.priority) offers += other.offered;
+    if (takes_offers(reader) && other.responsive && lends_to(other, reader.priority)) offers += other.offered;
   }
   return {excess(card.used + spilled, offers) + claims, card.capacity};
 }

@@ -36,7 +36,7 @@ class GpuMemory {
     spill::HostPages pages{gpu, shared.on_host};
     spill::ChunkStore store{gpu, parts.ledger_, shared.access.barrier(), pages};
     spill::Mover mover{gpu, parts.gate_, shared.contexts, shared.access, store};
-    spill::Residency residency{gpu, parts.gate_, shared.access.barrier()};
+    spill::Residency residency{gpu, shared.activity, shared.residency};
     spill::Restorer restorer{mover, residency, shared.captures, parts.queue_};
     spill::SpillableAllocator spillable{mover,        parts.allocator_, parts.caches_, parts.probe_,
                                         parts.queue_, restorer,         residency};
@@ -60,7 +60,8 @@ class GpuMemory {
   admission::MemoryQueue queue_{gpu_, probe_, gate_};
   admission::Reserve reserve_{gpu_, queue_};
 
-  allocate::Allocator allocator_{gpu_, ledger_, pools_, caches_, probe_, reserve_, queue_};
+  allocate::Allocator allocator_{
+      gpu_, ledger_, pools_, caches_, probe_, reserve_, queue_, shared_.captures, shared_.live_graphs, gate_};
 
   evict::Runner runner_{gpu_, shared_.contexts, gate_, shared_.launch_hold};
   evict::CallbackEvictor callbacks_{gpu_, shared_.contexts, shared_.captures, runner_};

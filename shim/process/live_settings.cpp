@@ -102,7 +102,9 @@ void LiveSettings::take_edit(config::Settings fresh, log::Log& log) {
   if (fresh.process.evict_plugins != old.evict_plugins || fresh.process.trace != old.trace ||
       fresh.process.spills() != old.spills()) {
     log.warn("spill, evict_plugins and trace are fixed at start: restart the program to change them");
-    if (fresh.process.spills() != old.spills()) fresh.process.evict = old.evict;
+    if (fresh.process.spills() != old.spills())
+      std::tie(fresh.process.evict, fresh.process.spill, fresh.process.queue) =
+          std::tie(old.evict, old.spill, old.queue);
     fresh.process.evict_plugins = old.evict_plugins;
     fresh.process.trace = old.trace;
   }

@@ -21,6 +21,7 @@ struct SharedParts {
   evict::CaptureHold capture_hold{log};
   spill::DeviceAccess access{contexts, captures, activity, capture_hold};
   spill::HostBytes on_host{0};
+  spill::JointResidency residency;
   std::unique_ptr<spill::Spill> spill;  // null unless the process spills
   std::atomic<bool> told_of_other_layout{false}, told_of_other_boards{false};
 

@@ -10,8 +10,8 @@ namespace cugate::spill {
 struct HostMemory {
   Size total = 0, available = 0;
 
-  // Spilled pages are pinned, so a twentieth is always left to everything else.
-  Size spare() const { return excess(available, total / 20); }
+  // Spilled pages are pinned, so 15% is always left to everything else.
+  Size spare() const { return excess(available, total / 20 * 3); }
 };
 
 // From /proc and /sys under `root`. All 0 if the machine's figures cannot be read.

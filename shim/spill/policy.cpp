@@ -7,8 +7,6 @@
 
 namespace cugate::spill {
 
-Size chunk_size(Size capacity) { return std::clamp<Size>(std::bit_floor(capacity / 512), page, 64 * page); }
-
 std::vector<std::size_t> choose(std::span<const Size> sizes, Size wanted, Size usual) {
   std::vector<std::size_t> chosen;
   std::optional<std::size_t> smallest_passed;

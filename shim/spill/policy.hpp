@@ -8,11 +8,8 @@ namespace cugate::spill {
 // The driver packs smaller blocks into shared pages, and they stay with it.
 inline constexpr Size smallest_block = page / 2 + 1;
 
-// Large enough that the calls around a copy cost little beside it, and small enough to move no more than is needed.
-Size chunk_size(Size capacity);
-// Spilled on top of what a neighbour asks for. The driver takes memory of its own for code and local variables, and
-// nothing can rescue that.
-inline Size headroom(Size capacity) { return 2 * chunk_size(capacity); }
+using ledger::chunk_size;
+using ledger::headroom;
 
 // The indices of the chunks that make up `wanted`, from sizes in falling order. Large chunks move fastest, but one
 // that is larger than `usual` is taken only if it is needed.

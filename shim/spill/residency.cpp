@@ -10,7 +10,7 @@ void Residency::earn(Duration cost) {
   const bool renewed = until_ > busy_at_;
   cost_ = renewed ? std::max(cost, cost_) : cost;
   until_ = std::max(until_, busy_at_ + residency_for(cost));
-  gpu_.mine().resident_until = until_;
+  gpu_.mine().resident_until = joint_.until = until_;
   if (!renewed) gpu_.wake_memory_thread();
 }
 
@@ -38,8 +38,9 @@ Duration Residency::refresh() {
   const driver::RelaxedCapture relaxed;
   const std::uint64_t serial = barrier_.serial();
   const bool busy = serial != std::exchange(serial_seen_, serial) || !barrier_.is_empty() || barrier_.is_closed() ||
-                    gate_.trackers().any_unfinished();
+                    !joint_.restores.is_empty() || activity_.any_kernel_unfinished();
   lock.lock();
+  if (until_ > base::now()) until_ = std::max(until_, joint_.until.load());
   const Duration grace = patient_ ? std::clamp<Duration>(cost_, 20ms, 1s) : 2ms;
   if (busy) busy_at_ = base::now();
   gpu_.mine().resident_until = base::now() - busy_at_ < grace ? until_ : Time{};

@@ -3,16 +3,25 @@
 #pragma once
 
 #include "shim/base/call_barrier.hpp"
-#include "shim/gate/gate.hpp"
+#include "shim/evict/activity.hpp"
 #include "shim/ledger/own_gpu.hpp"
 
 namespace cugate::spill {
 
+// A job on several GPUs gets nothing done until it has them all. So it stays busy on one while it waits for another,
+// and its residencies end together. Neither member guards other data.
+struct JointResidency {
+  base::CallBarrier restores;  // counts them, and is never closed
+  std::atomic<Time> until{};   // the end of the one that was earned last
+};
+
 class Residency {
  public:
-  Residency(ledger::OwnGpu& gpu, gate::Gate& gate, const base::CallBarrier& barrier)
-      : gpu_(gpu), gate_(gate), barrier_(barrier) {}
+  Residency(ledger::OwnGpu& gpu, evict::ProgramActivity& activity, JointResidency& joint)
+      : gpu_(gpu), activity_(activity), joint_(joint) {}
 
+  // A thread counts as restoring while it has the result.
+  base::CallBarrier::Pass count_restore() { return joint_.restores.enter(); }
   void earn(Duration cost);
   // After a spill, with whether the program wanted the GPU during it.
   void lose(bool interrupted);
@@ -24,8 +33,9 @@ class Residency {
 
  private:
   ledger::OwnGpu& gpu_;
-  gate::Gate& gate_;
-  const base::CallBarrier& barrier_;
+  evict::ProgramActivity& activity_;
+  JointResidency& joint_;
+  const base::CallBarrier& barrier_ = activity_.device_calls();
   std::uint64_t serial_seen_ = 0;  // refresh()'s alone
   std::mutex mutex_;
 

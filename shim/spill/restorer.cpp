@@ -42,12 +42,13 @@ class Restorer::Attempt {
     const Time now = base::now();
     asked_ = look.asked;
     if (move_) move_->poll();
-    if (me.wanted == 0 || stats_.failure || mover_.contexts.closing() || now >= arrival_ + longest_wait)
-      return finish();
+    const bool is_too_long = !me.queues && now >= arrival_ + longest_wait;
+    if (me.wanted == 0 || stats_.failure || mover_.contexts.closing() || is_too_long) return finish();
     if (!look.has_turn && !look.last && look.verdict.shortfall != 0) {
-      // Somebody else's turn comes first. With a part of its memory back, the process goes on meanwhile.
-      finish();
-      return stats_.bytes != 0 ? Progress::done : Progress::none;
+      // Somebody else's turn comes first. With a part of its memory back, the process goes on meanwhile, unless
+      // it has chosen to queue.
+      if (turn_began_) finish();
+      return stats_.bytes != 0 && !me.queues ? Progress::done : Progress::none;
     }
     if (!turn_began_) turn_began_ = progress_at_ = now;
 
@@ -130,10 +131,11 @@ void Restorer::run(bool insist) {
   const std::unique_lock lock = admission::lock_unless_interrupted(running_);
   if (!lock || (insist ? !is_possible() : !is_due())) return;
 
+  const auto restoring = residency_.count_restore();
   const bool may_ask = insist || base::now() >= ask_at_.load();
   std::optional<gate::GateBypass> bypass;
   if (may_ask) bypass.emplace(mover_.gate);
-  Attempt attempt(*this, may_ask ? std::chrono::ceil<Duration>(mover_.gpu.settings()->process.oom_wait) : Duration());
+  Attempt attempt(*this, may_ask ? std::chrono::ceil<Duration>(mover_.gpu.settings()->process.patience()) : Duration());
   attempt.run();
   if (attempt.was_whole()) return;
 

@@ -166,8 +166,8 @@ void Spill::explain_refusal(const char* call, CUdeviceptr address) {
   const std::optional<Description> found = look_up(address);
   if (!found || !found->extent) return;
   const std::string message = std::string(call) +
-                              " does not work on memory that can be spilled: take \"spill\" out of " +
-                              "the `evict` setting for this program";
+                              " does not work on memory that can be spilled: run this program without " +
+                              "`spill` and `queue`, and take \"spill\" out of its `evict`";
   on(found->device)->mover.gpu.warn_once(message);
   if (!explained_.exchange(true)) base::tell_user(message);
 }

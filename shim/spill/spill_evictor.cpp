@@ -1,6 +1,7 @@
 #include "shim/spill/spill_evictor.hpp"
 
 #include "shim/base/thread.hpp"
+#include "shim/spill/unseen_users.hpp"
 
 namespace cugate::spill {
 namespace {
@@ -17,7 +18,8 @@ void SpillEvictor::start() {
 
 bool SpillEvictor::prepare(std::string_view reason, Time deadline) {
   if (reason == "oom") residency_.await_end(deadline);
-  return true;
+  pin_if_used_unseen();
+  return store_.movable() != 0;
 }
 
 Size SpillEvictor::amount_for(const evict::Eviction& eviction) const {
@@ -77,6 +79,26 @@ void SpillEvictor::trim() {
   arenas_.trim_all();
 }
 
+// For good. Such a device may have the pages themselves by now, and would go on using them after a move.
+void SpillEvictor::pin_if_used_unseen() {
+  const std::string user = store_.movable() != 0 ? find_unseen_user() : "";
+  if (user.empty()) return;
+  gpu_.tell_once("this process uses " + user +
+                 ", which cugate cannot hold during a move, so its memory is not spilled");
+  const std::lock_guard lock(access_.mutex());
+  store_.pin_all();
+}
+
+void SpillEvictor::publish_offer() {
+  const Duration idle = activity_.idle_for(gpu_.device.ordinal);
+  // The search costs a call for each descriptor, so it is made once for each idle spell.
+  const bool is_idle = idle >= idle_after;
+  if (!std::exchange(was_idle_, is_idle) && is_idle) pin_if_used_unseen();
+  const Size offer = is_idle ? store_.spillable() : 0;
+  gpu_.mine().offered = offer;
+  gpu_.mine().lends_to_lower = offer != 0 && idle >= gpu_.settings()->process.spill_after ? 1 : 0;
+}
+
 void SpillEvictor::maintain() {
   const driver::RelaxedCapture relaxed;
   for (Time due{};; base::sleep(250ms)) {
@@ -88,8 +110,7 @@ void SpillEvictor::maintain() {
         due = now + 1s;
       }
       store_.publish();
-      const bool idle = activity_.idle_for(gpu_.device.ordinal) >= idle_after;
-      gpu_.mine().offered = idle ? store_.spillable() : 0;
+      publish_offer();
       more = false;
       reported(gpu_, "host memory could not be made ready", [&] { more = tidy(first); });
     }

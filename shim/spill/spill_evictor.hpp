@@ -37,6 +37,8 @@ class SpillEvictor final : public evict::Evictor {
 
  private:
   Size amount_for(const evict::Eviction& eviction) const;
+  void pin_if_used_unseen();
+  void publish_offer();
   [[noreturn]] void maintain();
   bool tidy(bool first);
   Size pages_wanted(const ledger::PeerSnapshot& snapshot);
@@ -52,6 +54,7 @@ class SpillEvictor final : public evict::Evictor {
   ChunkStore& store_ = mover_.store;
   DeviceAccess& access_ = mover_.access;
   std::atomic<Time> spilled_at_{};
+  bool was_idle_ = false;  // the `cugate-spill` thread's alone
   // The most that has lately been on the host or been expected there, and when. Guarded by DeviceAccess::mutex().
   Size high_water_ = 0;
   Time high_water_at_{};

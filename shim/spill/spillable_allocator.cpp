@@ -59,7 +59,7 @@ CUresult SpillableAllocator::take(ledger::Kind kind, Size size, const CUmemAlloc
   };
 
   const auto allocate = [&] {
-    auto [result, hold] = allocator_.allocate(size, std::cref(attempt));
+    auto [result, hold] = allocator_.allocate(size, std::cref(attempt), make_room ? ledger::Kind::pools : kind);
     if (!hold) return result;
     ledger::Ledger::Charge charge = ledger::Ledger::commit(std::move(hold), kind, size);
     const std::lock_guard lock(mover_.access.mutex());

@@ -26,7 +26,7 @@ class SpillableAllocator {
         restorer_(restorer),
         residency_(residency) {}
 
-  // `make_room` is tried before the neighbours are asked.
+  // `make_room` is tried before the neighbours are asked. Only a stream-ordered allocation has one.
   CUresult take(ledger::Kind kind, Size size, const CUmemAllocationProp& properties, const Keep& keep,
                 const std::function<void()>& make_room = {});
   // The same for a plain block. Nothing if the driver cannot make one.

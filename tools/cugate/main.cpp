@@ -46,6 +46,12 @@ void add_setting(CLI::App& subcommand, SettingFlags& flags, const std::string& f
   subcommand.add_option_function<std::string>(flag, store, help)->type_name(type)->take_last();
 }
 
+// `--spill=false` turns off what a config has turned on.
+void add_switch(CLI::App& subcommand, SettingFlags& flags, const std::string& flag, const std::string& help) {
+  const auto store = [&flags, flag](std::int64_t count) { flags[flag] = count > 0 ? "true" : "false"; };
+  subcommand.add_flag_function(flag, store, help);
+}
+
 void add_settings(CLI::App& subcommand, SettingFlags& flags) {
   add_setting(subcommand, flags, "--profile", "NAME", "The profile to use, in place of the first that matches");
   add_setting(subcommand, flags, "--priority", "LEVEL", "low, normal, high, or -100..100");
@@ -55,6 +61,8 @@ void add_settings(CLI::App& subcommand, SettingFlags& flags) {
   add_setting(subcommand, flags, "--group", "NAME", "A group shares one permit, weight, max_share and memory limit");
   add_setting(subcommand, flags, "--memory-limit", "SIZE", "The most GPU memory it may use, such as 20GiB or 25%");
   add_setting(subcommand, flags, "--memory-reserve", "SIZE", "GPU memory to wait for, and to keep for it");
+  add_switch(subcommand, flags, "--spill", "Move its GPU memory to the host while a neighbour needs the room");
+  add_switch(subcommand, flags, "--queue", "Wait for GPU memory instead of running out of it; turns --spill on");
 }
 
 void add_config_and_driver(CLI::App& subcommand, SettingFlags& flags, bool& simulate) {

@@ -36,11 +36,14 @@ def test_a_server_beside_a_training_job(world):
 
 
 def test_notebooks(world):
-    world.config(recipe("Notebooks").replace("15m", "50ms"))
-    notebook = world.start(script="ipykernel_launcher")
-    notebook("cu.context(); p = cu.alloc(4 * MiB); cu.write(p, b'kept')")
-    until(lambda: status(world, notebook)["spilled"])
+    world.config(recipe("Notebooks").replace('"1m"', '"1s"'))
+    world.env["CUGATE_SIM_MEMORY"] = str(64 * MiB)
+    notebook, job = world.start(script="ipykernel_launcher"), world.start()
+    notebook("cu.context(); p = cu.alloc(40 * MiB); cu.write(p, b'kept')")
+    until(lambda: job("cu.context(); cu.result(cu.alloc, 40 * MiB)") == 0)
+    assert status(world, notebook)["spilled"]
     assert (notebook("cu.read(p, 4)"), status(world, notebook)["priority"]) == (b"kept", 50)
+    assert status(world, job)["spilled"]
 
 
 def test_a_sweep(world):

@@ -78,6 +78,8 @@ def test_the_variables_and_flags_are_the_programs(world):
     world.config('[[profile]]\nname = "50"')
     values = {"--config": world.config_path, "--profile": 50, "--priority": 50, "--weight": 50}
     flags = {code(flag)[0]: code(name)[0] for name, flag, _ in rows(REFERENCE, "Environment") if flag}
+    for switch in ("--spill", "--queue"):
+        assert f"export {flags.pop(switch)}=true\n" in world.cugate("env", switch).stdout
     assert set(flags) == set(re.findall(r"(--[\w-]+) [A-Z]{4}", world.cugate("run", "--help").stdout))
     for flag, name in flags.items():
         assert f"export {name}={values.get(flag, '50%')}\n" in world.cugate("env", flag, values.get(flag, "50%")).stdout

@@ -186,7 +186,7 @@ def test_exported_memory_returns_and_stays(world):
 def test_legacy_ipc_names_the_setting_and_rdma_pins(world):
     puppet = program(world, "p = plain(4 * MiB); small = plain(KiB); plain(2 * MiB)")
     assert puppet("[cu.cuIpcGetMemHandle(cu.pack('64x'), each) for each in (small, p)]") == [0, INVALID_VALUE]
-    assert warning(world, 'take "spill" out of the `evict` setting')
+    assert warning(world, "without `spill` and `queue`")
     assert "cuIpcGetMemHandle" in puppet.stderr
     puppet("cu.cuPointerSetAttribute(ctypes.byref(ctypes.c_uint(1)), 6, p)")
     assert spill(world, puppet) == 2 * MiB

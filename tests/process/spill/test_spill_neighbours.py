@@ -139,3 +139,20 @@ def test_a_paused_process_spills(world):
     stop.set()
     busy.result()
     assert trainer("intact()")
+
+
+def test_a_job_on_two_gpus_keeps_one_while_it_waits_for_the_other(world):
+    world.env["CUGATE_SIM_GPUS"] = "2"
+    rivals = [program(world, "plain(40 * MiB); s = cu.stream()", CUDA_VISIBLE_DEVICES=gpu) for gpu in range(2)]
+    both = program(world, "plain(40 * MiB); s = cu.stream(); other = cu.context(1); plain(40 * MiB); t = cu.stream()")
+    for job in (*rivals, both):
+        job("cu.stall('cuMemcpyAsync:3')")
+    for rival in rivals:
+        keep_busy(rival, world.word())
+    both.begin("""
+        while True:
+            for current, stream in ((context, s), (other, t)):
+                cu.call("cuCtxSetCurrent", current); cu.spin(1000, stream, times=5); cu.sync()
+    """)
+    # Otherwise it would make one step for each restore.
+    until(lambda: len(world.journal(pid=both.pid)) > 20 * (5 + len(world.logs("restore", pid=both.pid))))

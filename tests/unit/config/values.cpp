@@ -45,6 +45,9 @@ evict = ["spill", "pools"]
 evict_plugins = ["/opt/a.so"]
 evict_command = ["unload", " All "]
 spill_limit = "1TiB"
+spill = true
+spill_after = "5m"
+queue = true
 trace = true
 tune_ucx = false
 )";
@@ -111,6 +114,9 @@ TEST_CASE_METHOD(Machine, "every key is read, and described in a form that reads
                                  {Evictor::spill, Evictor::pools},
                                  {"/opt/a.so"},
                                  {"unload", " All "},
+                                 true,
+                                 5min,
+                                 true,
                                  {.bytes = {1ULL << 40}},
                                  true,
                                  false};

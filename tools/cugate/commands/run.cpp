@@ -4,6 +4,7 @@
 
 #include <cerrno>
 #include <cstring>
+#include <random>
 
 #include "tools/cugate/common/failure.hpp"
 
@@ -14,11 +15,19 @@ namespace {
 constexpr int cannot_execute_status = 126;
 constexpr int not_found_status = 127;
 
+// Processes in different containers may have the same PID.
+std::string new_name() {
+  std::random_device random;
+  return std::to_string(std::uniform_int_distribution<std::uint64_t>()(random));
+}
+
 }  // namespace
 
 void run(const RunOptions& options) {
   if (options.command.empty()) throw Failure(usage_status, "name a program, as in: cugate run -- python train.py");
-  const Launch launch = prepare_launch(options.flags, options.simulate, options.command);
+  Launch launch = prepare_launch(options.flags, options.simulate, options.command);
+  // Not in prepare_launch(): the programs of a shell that has read `cugate env` are no one job.
+  if (launch.reserves_by_flag) launch.environment[config::reserve_owner_variable] = new_name();
   std::vector<std::string> variables = assignments(launch.environment);
   std::vector<std::string> words = options.command;
   const std::vector<char*> arguments = null_terminated(words);

@@ -97,6 +97,7 @@ void describe(StatusWriter& json, const live::Process& process) {
   json.field("memory_peak", process.memory_peak);
   json.field("memory_limit", process.memory_limit);
   json.field("memory_reserve", process.memory_reserve);
+  json.field("memory_wanted", process.memory_wanted);
   json.field("memory_kinds", MemoryKinds{process});
   json.field("spilled", process.spilled);
   json.field("spillable", process.spillable);

@@ -96,7 +96,8 @@ Launch prepare_launch(const SettingFlags& flags, bool simulate, const std::vecto
   if (simulate) add_simulator(environment);
   set_mps_priority(environment, settings.process.priority);
   std::string ucx = ucx::tune(sources, settings);
-  return {std::move(environment), std::move(ucx)};
+  return {std::move(environment), std::move(ucx),
+          settings.origins.at("memory_reserve").kind == config::Origin::Kind::flag};
 }
 
 fs::path installed_library() { return installed(library_name); }

@@ -20,6 +20,7 @@ using Environment = std::map<std::string, std::string>;
 struct Launch {
   Environment environment;  // all of it
   std::string ucx;          // a sentence: what was set for UCX or left alone, and why
+  bool reserves_by_flag = false;
 };
 
 // Checks the config that `command` would load. Throws config::Error or Failure.

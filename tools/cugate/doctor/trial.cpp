@@ -29,6 +29,8 @@ max_share = "100%"
 memory_limit = "none"
 memory_reserve = "none"
 evict = []
+spill = false
+queue = false
 evict_plugins = []
 trace = false
 )";

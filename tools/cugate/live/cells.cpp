@@ -56,6 +56,7 @@ Line idle_cell(const Process& process) {
 }
 
 Line behind_cell(const Gpu& gpu, const Process& process) {
+  if (process.memory_wanted != 0) return size_cell(process.memory_wanted);
   const Process* holder = process.behind ? gpu.in_slot(*process.behind) : nullptr;
   if (holder == nullptr) return dash();
   const auto namesakes = std::ranges::count(gpu.processes, holder->name, &Process::name);

@@ -71,6 +71,7 @@ std::vector<Process> read_members(const board::Board& board) {
     board::Turn turn = decision.turn(slot);
     if (turn.generation != static_cast<std::uint16_t>(process.occupant)) turn = {};
     process.state = state_of(member, turn.status, board.header().rules.max_wait, now);
+    if (process.state == State::queued) process.memory_wanted = member.memory.wait.wanted;
     if (process.state == State::waiting && turn.behind != slot) process.behind = turn.behind;
     process.meters = meters_of(turn, decision.summary.at, now);
     process.age = since(member.identity.joined_at, now);

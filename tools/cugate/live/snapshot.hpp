@@ -44,6 +44,7 @@ struct Process {
   Duration age{}, idle{}, running{}, busy{}, paused{};
   Duration gpu_time{};  // received
   std::uint64_t memory = 0, memory_peak = 0, memory_limit = 0, memory_reserve = 0, spilled = 0;
+  std::uint64_t memory_wanted = 0;  // while it is queued
   std::uint64_t spillable = 0, immovable = 0;
   std::array<std::uint64_t, board::memory_kind_names.size()> memory_kinds{};  // the parts of `memory`
 

@@ -48,7 +48,8 @@ std::vector<Stranger> find_strangers(const std::vector<driver::NvmlGpu::User>& u
     }
   }
   for (const Process* member : unlisted) {
-    if (member->state != State::queued) discount(nameless, *member);  // a queued one has no context yet
+    // One that is queued for its reserve has no context yet.
+    if (member->state != State::queued || member->memory != 0) discount(nameless, *member);
   }
   strangers.insert(strangers.end(), nameless.begin(), nameless.end());
   return strangers;

@@ -27,6 +27,8 @@ constexpr const char* closing = R"roff(.SH ENVIRONMENT
 .BR CUGATE_CONFIG ", " CUGATE_PROFILE ", " CUGATE_PRIORITY ", " CUGATE_WEIGHT ", " CUGATE_GROUP
 .TQ
 .BR CUGATE_MIN_SHARE ", " CUGATE_MAX_SHARE ", " CUGATE_MEMORY_LIMIT ", " CUGATE_MEMORY_RESERVE
+.TQ
+.BR CUGATE_SPILL ", " CUGATE_QUEUE
 As the options of
 .B cugate run
 with the same names.

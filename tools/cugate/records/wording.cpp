@@ -155,6 +155,7 @@ string evict(Value r) {
 string oom(Value r) {
   const string request = "a request for " + size(r["wanted"]);
   if (r["outcome"].text() == "rescued") return request + " was rescued after " + span(r["waited_us"]);
+  if (r["outcome"].text() == "retry") return request + " was left to PyTorch, to empty its cache and ask again";
   if (r["outcome"].text() == "limit") return request + " was refused by the process's memory_limit";
   if (r["outcome"].text() == "quota") return request + " was refused by the user's memory_quota";
   string holders;

@@ -109,7 +109,8 @@ void AccountBuilder::settle_peak(User& user, Time until) {
 void AccountBuilder::add_memory_wait(User& user, const Record& record) {
   const Span wait{record.time - std::min(memory_wait_of(record), record.time.time_since_epoch()), record.time};
   user.account.memory_wait += spread(user, wait, &Step::waited, wait.micros());
-  const bool failed = record.event == "oom" && record["outcome"].text() != "rescued";
+  const bool failed =
+      record.event == "oom" && record["outcome"].text() != "rescued" && record["outcome"].text() != "retry";
   if (failed && !scope_.clip({record.time, record.time}).empty()) user.account.failed_allocations += 1;
 }
 

@@ -198,6 +198,8 @@ void Builder::add_memory_event(Lane& lane, const Record& record) {
     lane.evicted += amount(record["freed"]);
     gpu.evictions += 1;
     gpu.evicted += amount(record["freed"]);
+  } else if (record.event == "oom" && record["outcome"].text() == "retry") {
+    return;  // the second attempt has a record of its own, if it fails too
   } else if (record.event == "queue" || record.event == "oom" || record.event == "restore") {
     const Span wait =
         Span{record.time - std::min(memory_wait_of(record), record.time.time_since_epoch()), record.time}.within(

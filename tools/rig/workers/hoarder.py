@@ -54,6 +54,29 @@ class Hoarder:
         torch.cuda.synchronize()
         return {"got": got, "seconds": time.monotonic() - start}
 
+    def hold(self, share: float) -> Json:
+        """Grows to that share of the GPU, a GiB at a time. Each tensor is filled with its own number."""
+        start = time.monotonic()
+        count = round(self._total * share / _GIB)
+        self._held = [torch.full((_GIB // 4,), index, dtype=torch.int32, device="cuda") for index in range(count)]
+        torch.cuda.synchronize()
+        return {"seconds": time.monotonic() - start}
+
+    def check(self, passes: int = 1) -> Json:
+        """Reads all that it holds, that many times."""
+        start = time.monotonic()
+        right = all(
+            tensor.min().item() == tensor.max().item() == index
+            for _ in range(passes)
+            for index, tensor in enumerate(self._held)
+        )
+        return {"right": right, "seconds": time.monotonic() - start}
+
+    def job(self, share: float, passes: int) -> Json:
+        self.begin()
+        self.hold(share)
+        return self.check(passes)
+
     def release(self) -> Json:
         torch.cuda.empty_cache()
         return {}
