@@ -135,3 +135,13 @@ def test_an_edit_of_the_quota_applies_to_a_running_program(lab):
     assert job("try_alloc(2 * MiB), len(blocks)") == (OUT_OF_MEMORY, 3)
     lab.site(NO_ROUNDS)
     until(lambda: job("try_alloc(4 * GiB)") == 0)
+
+
+def test_under_queue_a_trial_waits_for_its_users_quota_and_holds_up_nobody_else(world, lab):
+    first, second = lab.start("alice", "fill(2)"), lab.start("alice", CUGATE_QUEUE="1")
+    allocated = second.begin("try_alloc(2 * GiB)")
+    until(lambda: "(queue)" in second.stderr)
+    assert lab.start("bob")("try_alloc(3 * GiB)") == 0
+    first.kill()
+    assert allocated.result() == 0
+    assert second("try_alloc(2 * GiB)") == OUT_OF_MEMORY

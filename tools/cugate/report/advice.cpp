@@ -121,7 +121,7 @@ void advise_on_tails(const Summary& summary, const Ranked& kernels, std::vector<
          kernel_in(kernel->program) + " sets the tail latency of " + summary.process(*neighbour).name +
              (kernel->shapes.size() > 1 ? ": its slowest shape takes " : ": it takes ") + as_duration(mean) +
              ", at worst " + as_duration(kernel->longest) + " (" + as_moment(summary, kernel->longest_at) + ").",
-         kernel->name, "A running kernel is never interrupted. A smaller batch, or splitting it, shortens the wait."});
+         kernel->name, "Where no time slice interrupts it, a smaller batch, or splitting it, shortens the wait."});
   }
 }
 
