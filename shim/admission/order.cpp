@@ -60,8 +60,8 @@ Step step_under_queue(const Peer& me, Time now, Verdict& verdict) {
     return peer.last_active > now - idle_after || (peer.spills() && peer.offered == 0);
   });
   // The youngest will be the last to need its memory again.
-  const auto queued = std::ranges::stable_partition(donors, std::not_fn(&Peer::waits_under_queue));
-  std::ranges::sort(queued, std::greater(), &Peer::place);
+  const auto queued = std::stable_partition(donors.begin(), donors.end(), std::not_fn(&Peer::waits_under_queue));
+  std::ranges::sort(queued, donors.end(), std::greater(), &Peer::place);
   if (spillable_by(donors) >= verdict.shortfall) return Step::ask;
   // Only by asking can it learn whether caches make up the rest. Until then, moving a job that is at work may be in
   // vain.

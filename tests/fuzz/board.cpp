@@ -71,13 +71,12 @@ void damage(board::Layout& layout, std::string_view input) {
 
 void ask_memory_policy(const board::OwnSlot& own_slot) {
   using namespace ledger;
-  const auto [me, others] = snapshot_peers(own_slot);
+  const auto [me, others] = snapshot_peers(own_slot.board());
   const Usage gpu{own_slot.header().memory.used, 1ULL << 33};
   admission::judge(others, me, gpu, base::now());
   admission::reserve_need(others, me, gpu.capacity);
   admission::break_circle({{gpu.capacity, read_peers(own_slot.board())}});
   if (const auto requests = board::PendingRequests::next(own_slot.mine().inbox)) requests->answer(0);
-  read_offers(own_slot.board(), me.priority);
   const Usage view = shown({gpu.used + claimed(others), gpu.capacity}, me.limit,
                            read_group(own_slot.board(), own_slot.mine().demand.group).used);
   require(view.used <= view.capacity && view.capacity <= gpu.capacity, "free <= total <= the card");

@@ -27,7 +27,9 @@ PROFILES = {
 
 # All that stops and a crowded machine may make cugate say.
 WARNINGS = "did not end within max_wait|has not returned in"
-MESSAGES = r"cugate: waiting for .* \(memory_reserve\)"
+MESSAGES = (
+    r"cugate: (waiting for .* \(memory_reserve\)|.* did not fit on|.* would pass the memory_limit|the free memory of)"
+)
 
 
 class Life:

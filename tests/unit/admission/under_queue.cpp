@@ -49,19 +49,18 @@ struct Sweep {
     std::vector<Peer> others = jobs;
     others.erase(others.begin() + static_cast<std::ptrdiff_t>(index));
     const Size wanted = gib + job.spilled;
+    const Verdict verdict = judge(others, job, usage(), now);
+    const bool ends_stall = job.waits() && verdict.ends_stall && !can_move;
     if (job.used + job.spilled == sizes[job.slot]) {
       jobs = others;
-    } else if (wanted + kept_from(others, job, wanted) <= usage().free()) {
+    } else if (wanted + (ends_stall ? 0 : kept_from(others, job, wanted)) <= usage().free()) {
       job.waiting_since = {};
       hold(job, job.used + wanted, 0);
     } else if (!job.waits()) {
       std::tie(job.waiting_since, job.wanted, job.queues, job.resting) = std::tuple(now, wanted, true, true);
-    } else if (const Verdict verdict = judge(others, job, usage(), now); verdict.step == Step::ask && can_move) {
+    } else if (verdict.step == Step::ask && can_move) {
       ask(job, verdict);
-    } else if (verdict.ends_stall && !can_move && wanted <= usage().free()) {
-      job.waiting_since = {};
-      hold(job, job.used + wanted, 0);
-    } else if (verdict.ends_stall && !can_move) {
+    } else if (ends_stall) {
       ++failed;
       jobs = others;
     }
