@@ -112,8 +112,9 @@ Twin* Executable::choose_twin(gate::StreamTracker& tracker, gate::PauseNeeds pau
     return entry.first != timed_twin && entry.second.recipe().serial != twins_made_;
   });
 
-  const Plan points =
+  Plan points =
       plan(shape_, durations_.empty() ? std::vector(shape_.nodes.size(), assumed_duration) : durations_, pause_needs);
+  thin_out(shape_, points, timed ? most_added_nodes / 2 : most_added_nodes);
   const Twin::Recipe recipe{points, ++twins_made_, context_, words, flags_, timed, pause_needs.needs_points()};
   Twin& twin = twins_.try_emplace(key, *source_, shape_, recipe).first->second;
   for (std::size_t i = 0; i < disabled_.size(); ++i) {
@@ -127,7 +128,7 @@ void Executable::learn_durations() {
   const auto timed = twins_.find(timed_twin);
   if (timed == twins_.end()) timed_launches_ = 0;
   if (timed_launches_ == 0 || cuda().cuEventQuery(timed_launched_.get()) != CUDA_SUCCESS) return;
-  durations_ = durations(shape_, timed->second.starts());
+  durations_ = durations(shape_, timed->second.starts(shape_));
   twins_.clear();
 }
 

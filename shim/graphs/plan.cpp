@@ -1,5 +1,7 @@
 #include "shim/graphs/plan.hpp"
 
+#include <utility>
+
 namespace cugate::graphs {
 
 std::vector<std::size_t> Shape::order() const {
@@ -41,6 +43,25 @@ void Shape::keep_only_total_waits() {
   }
 }
 
+std::vector<std::size_t> timed_nodes(const Shape& shape, std::size_t most) {
+  std::vector<std::size_t> all = shape.order();
+  std::erase_if(all, [&](std::size_t i) { return !shape.nodes[i].pausable; });
+  if (all.size() <= most) return all;
+  std::vector<std::size_t> some(most);
+  for (std::size_t i = 0; i < most; ++i) some[i] = all[i * (all.size() - 1) / (most - 1)];
+  return some;
+}
+
+void interpolate(const Shape& shape, const std::vector<std::size_t>& timed, std::vector<GpuTime>& starts) {
+  const std::vector<std::size_t> all = timed_nodes(shape, shape.nodes.size());
+  for (std::size_t next = 1, from = 0; next < timed.size(); ++next) {
+    std::size_t to = from;
+    while (all[to] != timed[next]) ++to;
+    const GpuTime step = (starts[all[to]] - starts[all[from]]) / static_cast<std::int64_t>(to - from);
+    while (++from < to) starts[all[from]] = starts[all[from - 1]] + step;
+  }
+}
+
 std::vector<GpuTime> durations(const Shape& shape, const std::vector<GpuTime>& starts) {
   std::vector<GpuTime> ends(shape.nodes.size(), GpuTime::max());
   std::vector<GpuTime> result(shape.nodes.size());
@@ -71,6 +92,18 @@ Plan plan(const Shape& shape, const std::vector<GpuTime>& durations, gate::Pause
     points[i] = after[i].before(durations[i], pause_needs, !node.pausable);
   }
   return points;
+}
+
+void thin_out(const Shape& shape, Plan& points, std::size_t most) {
+  std::vector<std::size_t> places = shape.order();
+  std::erase_if(places, [&](std::size_t i) { return points[i] == Point::none; });
+  for (std::size_t i = 1, kept = 0; i < places.size(); ++i) {
+    if (i * most / places.size() != kept * most / places.size()) {
+      kept = i;
+    } else {
+      points[places[kept]] = std::max(points[places[kept]], std::exchange(points[places[i]], Point::none));
+    }
+  }
 }
 
 }  // namespace cugate::graphs

@@ -40,11 +40,22 @@ struct Shape {
 // What goes before each node.
 using Plan = std::vector<Point>;
 
+// Each node that a twin adds takes room in the stream's queue, and a launch that finds that full waits for the GPU,
+// which the program's own graph would not. An H200's launch waited with over 500 of them, and not with 400.
+inline constexpr std::size_t most_added_nodes = 400;
+
+// The pausable nodes whose starts are measured, in order: all, or `most` that are spread evenly from first to last.
+std::vector<std::size_t> timed_nodes(const Shape& shape, std::size_t most);
+// Gives the pausable nodes between two timed ones even steps from the one's start to the other's.
+void interpolate(const Shape& shape, const std::vector<std::size_t>& timed, std::vector<GpuTime>& starts);
+
 // A pausable node lasts until the next one on its way starts, so its time covers the nodes between them.
 // `starts` has a value for each pausable node.
 std::vector<GpuTime> durations(const Shape& shape, const std::vector<GpuTime>& starts);
 
 // Spaces the points along every path by these durations.
 Plan plan(const Shape& shape, const std::vector<GpuTime>& durations, gate::PauseNeeds pause_needs);
+// Leaves `most` points at most. Each stands for some that followed it, and is of the strongest kind among them.
+void thin_out(const Shape& shape, Plan& points, std::size_t most);
 
 }  // namespace cugate::graphs

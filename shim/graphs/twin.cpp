@@ -6,10 +6,11 @@ using driver::check;
 using driver::cuda;
 
 Twin::Twin(const Clone& source, const Shape& shape, Recipe recipe)
-    : recipe_(std::move(recipe)), graph_(source.handle(), source.nodes()) {
-  for (std::size_t i = 0; recipe_.timed && i < shape.nodes.size(); ++i) {
-    events_.push_back(shape.nodes[i].pausable ? make_event(CU_EVENT_DEFAULT) : nullptr);
-  }
+    : recipe_(std::move(recipe)),
+      timed_(recipe_.timed ? timed_nodes(shape, most_added_nodes / 2) : std::vector<std::size_t>()),
+      events_(recipe_.timed ? shape.nodes.size() : 0),
+      graph_(source.handle(), source.nodes()) {
+  for (const std::size_t i : timed_) events_[i] = make_event(CU_EVENT_DEFAULT);
   graph_.add_points(shape, recipe_.plan, recipe_.context, recipe_.words, events_);
   CUgraphExec exec = nullptr;
   check(cuda().cuGraphInstantiateWithFlags(&exec, graph_.handle(), recipe_.flags), "cuGraphInstantiate");
@@ -23,16 +24,14 @@ void Twin::update(const Clone& source, const Shape& shape) {
   check(cuda().cuGraphExecUpdate_v2(exec(), fresh.handle(), &info), "cuGraphExecUpdate");
 }
 
-std::vector<GpuTime> Twin::starts() const {
+std::vector<GpuTime> Twin::starts(const Shape& shape) const {
   std::vector<GpuTime> starts(events_.size());
-  CUevent origin = nullptr;
-  for (std::size_t i = 0; i < events_.size(); ++i) {
-    if (!events_[i]) continue;
-    if (origin == nullptr) origin = events_[i].get();
+  for (const std::size_t i : timed_) {
     float milliseconds = 0;
-    check(cuda().cuEventElapsedTime(&milliseconds, origin, events_[i].get()), "cuEventElapsedTime");
+    check(cuda().cuEventElapsedTime(&milliseconds, events_[timed_[0]].get(), events_[i].get()), "cuEventElapsedTime");
     starts[i] = GpuTime(static_cast<std::int64_t>(milliseconds * 1e6));
   }
+  interpolate(shape, timed_, starts);
   return starts;
 }
 

@@ -13,7 +13,7 @@ class Twin {
     CUcontext context;
     CUdeviceptr words;
     cuuint64_t flags;
-    bool timed;     // with an event before each pausable node
+    bool timed;     // with an event before each of timed_nodes()
     bool pausable;  // planned for a process that needs pause points
   };
 
@@ -26,13 +26,14 @@ class Twin {
   // Takes the parameters of a new source of the same shape. The points keep their places.
   void update(const Clone& source, const Shape& shape);
   // When each pausable node started in the last launch, which must be over.
-  std::vector<GpuTime> starts() const;
+  std::vector<GpuTime> starts(const Shape& shape) const;
   void abandon();
 
  private:
   const Recipe recipe_;
-  std::vector<OwnedEvent> events_;
-  Clone graph_;  // the driver knows the executable's nodes by this graph's
+  const std::vector<std::size_t> timed_;
+  std::vector<OwnedEvent> events_;  // by node
+  Clone graph_;                     // the driver knows the executable's nodes by this graph's
   OwnedExec exec_;
 };
 

@@ -11,7 +11,7 @@ FEEDER = [sys.executable, str(Path(__file__).parent / "programs/feeder.py")]
 
 
 @pytest.mark.parametrize("system", ["bare", "cugate"])
-@pytest.mark.parametrize("graph", ["fresh", "memory_nodes"])
+@pytest.mark.parametrize("graph", ["fresh", "memory_nodes", "large", "large_often"])
 def test_graph_launches_return_behind_a_waiting_kernel(rig, figure, graph, system):
     higher, lower = (Gate("feeder", priority) if system == "cugate" else None for priority in ("high", "low"))
     server = rig.start("server", worker("spinner"), higher)

@@ -10,16 +10,17 @@ from host_flag import HostFlag
 from tools.rig.workers.driver import Driver
 from tools.rig.workers.protocol import say
 
-LAUNCHES = 12
+# The kernels of each kind of graph, and its launches.
+KINDS = {"fresh": (16, 12), "memory_nodes": (16, 12), "large": (2000, 1), "large_often": (2000, 6)}
 # A program that is stuck in a launch would never set the flag, so a timer does.
 PATIENCE_SECONDS = 0.4
 _NON_BLOCKING, _NOT_READY = 1, 600
 
 
-def instantiate(driver, stream, memory_nodes):
+def instantiate(driver, stream, kernels, memory_nodes):
     driver.call("cuStreamBeginCapture_v2", stream, 0)
     block = driver.handle("cuMemAllocAsync", c_size_t(1 << 20), stream) if memory_nodes else None
-    for _ in range(16):
+    for _ in range(kernels):
         driver.spin(stream, 50)
     if block:
         driver.call("cuMemFreeAsync", block, stream)
@@ -35,13 +36,14 @@ def main(kind):
     # The driver's own first launch of a kernel can wait for the GPU, to load it.
     driver.spin(stream, 50)
     driver.call("cuStreamSynchronize", stream)
-    executable = instantiate(driver, stream, kind == "memory_nodes")
+    kernels, launches = KINDS[kind]
+    executable = instantiate(driver, stream, kernels, kind == "memory_nodes")
 
     flag.launch_waiting_kernel(stream)
     timer = threading.Timer(PATIENCE_SECONDS, flag.set)
     timer.start()
     milliseconds, in_time = [], 0
-    for _ in range(LAUNCHES):
+    for _ in range(launches):
         start = time.monotonic()
         driver.call("cuGraphLaunch", executable, stream)
         milliseconds.append(round((time.monotonic() - start) * 1000, 2))
@@ -50,7 +52,7 @@ def main(kind):
     timer.cancel()
     flag.set()
     driver.call("cuStreamSynchronize", stream)
-    say(launches=LAUNCHES, in_time=in_time, waiting=waiting, milliseconds=milliseconds)
+    say(launches=launches, in_time=in_time, waiting=waiting, milliseconds=milliseconds)
 
 
 if __name__ == "__main__":

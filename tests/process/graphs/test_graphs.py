@@ -162,3 +162,13 @@ def test_a_twin_keeps_the_priorities_of_its_nodes(world, trainer, with_params):
     """)
     assert [kernel.priority for kernel in world.journal(pid=trainer.pid)] == [0, -3]
     assert detach(world, trainer)["graph_pause_points"] == 1
+
+
+def test_a_twin_of_a_large_graph_leaves_room_in_the_streams_queue(world, trainer):
+    ready(world, CUGATE_PRIORITY="high")
+    trainer("executable = cu.instantiate(adding(*[1] * 700))")
+    added = "cu.calls('cuGraphAddEventRecordNode') + cu.calls('cuGraphAddBatchMemOpNode')"
+    for _ in ("timed", "planned"):
+        before = trainer(added)
+        assert trainer("total(executable)") == 700
+        assert 100 < trainer(added) - before <= 400

@@ -48,3 +48,24 @@ TEST_CASE("a wait counts only where nothing can run beside it") {
   shape.keep_only_total_waits();
   CHECK_FALSE(shape.has_waits());
 }
+
+TEST_CASE("a chain of any length gets few points and events, evenly spread, and keeps its whole time") {
+  for (const std::size_t length : {3, 200, 201, 202, 1000, 4321}) {
+    Shape shape{std::vector<Shape::Node>(length)};
+    for (std::size_t i = 1; i < length; ++i) shape.nodes[i] = {true, {i - 1}};
+    const std::vector<std::size_t> timed = timed_nodes(shape, 200);
+    REQUIRE(timed.size() == std::min<std::size_t>(length - 1, 200));
+    std::vector<GpuTime> starts(length);
+    for (const std::size_t i : timed) starts[i] = 300us * i;
+    interpolate(shape, timed, starts);
+    for (std::size_t i = 1; i < length; ++i) REQUIRE(starts[i] == 300us * i);
+
+    Plan points = plan(shape, durations(shape, starts), {.preemptible = true, .takes_turns = true, .hurried = true});
+    thin_out(shape, points, 200);
+    REQUIRE(length - std::count(points.begin(), points.end(), Point::none) == timed.size());
+    for (std::size_t i = 1, since_turn = 0; i < length; ++i) {
+      since_turn = points[i] == Point::turn ? 0 : since_turn + 1;
+      REQUIRE(since_turn <= length / 200 + 3);
+    }
+  }
+}
