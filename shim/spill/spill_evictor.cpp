@@ -17,6 +17,8 @@ void SpillEvictor::start() {
 }
 
 bool SpillEvictor::prepare(std::string_view reason, Time deadline) {
+  // One that waits for memory looks idle, but needs all that it has.
+  if (reason == "threshold" && queue_.waiting()) return false;
   if (reason == "oom") residency_.await_end(deadline);
   pin_if_used_unseen();
   return store_.movable() != 0;

@@ -163,3 +163,16 @@ def test_a_job_that_grows_without_end_fails_before_the_small_ones(world):
     runaway.begin("while not try_alloc(4 * MiB): pass\nimport os; os._exit(7)")
     assert waited.result() == 0
     assert runaway.wait() == 7
+
+
+def test_the_threshold_does_not_move_a_job_that_waits(world):
+    configure(world, "queue = true", tables='[memory]\nthreshold = "90%"\ntarget = "50%"', evict="")
+    first, waiter = job(world, "grow(36)"), job(world)
+    hold(world, first)
+    waiter("grow(16)")
+    wait_for(world, waiter, "plain(24 * MiB)")
+    watch(first, 6)
+    first("cu.alloc(8 * MiB)")
+    record(world, "pressure")
+    watch(first, 6)
+    assert spilled(world, waiter) == 0
