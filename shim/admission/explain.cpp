@@ -94,7 +94,10 @@ void explain_limit(const ledger::OwnGpu& gpu, Size size) {
 
 void explain_quota(const ledger::OwnGpu& gpu) {
   tell_of_failure("an allocation would take this user past their memory_quota of " + size_text(gpu.mine().quota) +
-                  " on " + gpu.device.name + "; end one of the user's programs, or run this one with --queue to wait");
+                  " on " + gpu.device.name + "; end one of the user's programs, or " +
+                  (gpu.settings()->process.queue
+                       ? "give each a memory_reserve, so that it waits before it takes a context"
+                       : "run this one with --queue to wait"));
 }
 
 }  // namespace cugate::admission

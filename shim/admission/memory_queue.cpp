@@ -94,22 +94,23 @@ class QueuedThread {
     std::tie(me.waiting_since, me.wanted, me.need, me.resting) = std::tie(arrival_, wanted, waiter_.need, resting_);
     me.queues = queues_;
     look.verdict = judge(look.peers.others, me, look.gpu, base::now());
+    const Size unclaimed = excess(look.gpu.free(), ledger::claimed(look.peers.others));
     if (me.quota != 0) apply_quota(look);
     // It is no longer first, or has what it asked for.
     if (!look.verdict.first || look.verdict.step == Step::queue) withdraw();
     const bool is_soon = base::now() < ask_at_ && spillable_by(look.verdict.donors) <= spillable_when_asked_;
     if (look.verdict.step == Step::ask && is_soon) look.verdict.step = Step::rest;
-    if (last_ && look.verdict.ends_stall) go_ahead(look);
+    if (last_ && look.verdict.ends_stall) go_ahead(look, unclaimed);
     look.has_turn = look.verdict.first && (request_ || look.verdict.step != Step::rest);
     look.asked = asked_;
     look.last = last_;
     return look;
   }
 
-  // Only reserves are still kept from it.
-  static void go_ahead(Look& look) {
+  // Only reserves are still kept from it. `unclaimed` is of the real card, where the look may be of a quota.
+  static void go_ahead(Look& look, Size unclaimed) {
     look.verdict.kept = ledger::claimed(look.peers.others);
-    look.verdict.available = excess(look.gpu.free(), look.verdict.kept);
+    look.verdict.available = std::min(excess(look.gpu.free(), look.verdict.kept), unclaimed);
     look.verdict.shortfall = excess(look.peers.me.wanted, look.verdict.available);
   }
 

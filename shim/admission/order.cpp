@@ -74,7 +74,11 @@ Step step_under_queue(const Peer& me, Time now, Verdict& verdict) {
 // Whether one of those that are queued, given in their order, would be served once everybody else had ended.
 bool waiting_can_help(Peers queued, Peers rest, Size available, Usage gpu) {
   const Size unmanaged = excess(gpu.used, sum_of(queued, &Peer::used) + sum_of(rest, &Peer::used));
-  Size to_come = sum_of(rest, &Peer::used) + ledger::claimed(rest);
+  Size to_come = sum_of(rest, [&](const Peer& peer) {
+    // It waits for a job of its user's, which in turn waits here.
+    const bool is_stuck = peer.waits_for_quota && std::ranges::count(queued, peer.user, &Peer::user) != 0;
+    return is_stuck ? 0 : peer.used + ledger::unfilled(peer);
+  });
   // A part of it may be what cugate has not measured of theirs.
   if (to_come != 0 || ledger::is_a_program(unmanaged, gpu.capacity)) to_come += unmanaged;
   for (std::size_t i = 0; to_come != 0 && i < queued.size(); ++i) {

@@ -52,9 +52,11 @@ std::vector<Peer> read_peers(const board::Board& board) {
                      .user = member.demand.user,
                      .quota = size_of(memory.quota),
                      .managed = size_of(memory.kinds[static_cast<std::size_t>(board::MemoryKind::managed)]),
-                     .pending = pending});
+                     .pending = pending,
+                     .group = member.demand.group});
   });
   divide_shared_reserves(peers, board.locked_slot());
+  cap_group_reserves(peers, board.locked_slot());
   return peers;
 }
 

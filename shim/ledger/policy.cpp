@@ -58,6 +58,20 @@ void divide_shared_reserves(std::span<Peer> peers, std::size_t viewer) {
   }
 }
 
+void cap_group_reserves(std::span<Peer> peers, std::size_t viewer) {
+  for (const bool viewers_turn : {false, true}) {
+    for (Peer& peer : peers) {
+      if ((peer.slot == viewer) != viewers_turn || peer.group == 0 || peer.limit == 0 || unfilled(peer) == 0) continue;
+      const Size taken = sum_of(peers, [&](const Peer& member) {
+        return member.group == peer.group ? member.used + member.spilled + unfilled(member) : 0;
+      });
+      if (taken <= peer.limit) continue;
+      peer.reserve = excess(peer.used + excess(unfilled(peer), taken - peer.limit), peer.context);
+      peer.has_allocated = true;  // it is running, even if its reserve comes to nothing
+    }
+  }
+}
+
 bool starts_after(const Peer& me, const Peer& other) {
   if (!other.responsive || !other.is_queued()) return false;
   if (me.waits_for_reserve() || (me.waits_under_queue() && other.queues)) return other.place() < me.place();

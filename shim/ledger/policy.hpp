@@ -36,6 +36,8 @@ struct Peer {
   Time resident_until{};
   std::uint32_t user = 0;
   Size quota = 0, managed = 0, pending = 0;
+  bool waits_for_quota = false;  // of another user. It does not count as waiting here, and keeps nothing
+  std::uint64_t group = 0;
 
   bool waits() const { return waiting_since != Time{}; }
   bool waits_for_reserve() const { return waits() && need == board::Need::reserve; }
@@ -82,6 +84,8 @@ inline Size claimed(Peers others) { return sum_of(others, unfilled); }
 // Divides each reserve that several processes share, so that the functions above count it once. Each has what it has
 // allocated of it. The rest goes to the peer in the slot `viewer` if that is one of them, since any of them may use it.
 void divide_shared_reserves(std::span<Peer> peers, std::size_t viewer);
+// Cuts the reserves of a group to what its one limit lets it allocate, that of `viewer` last.
+void cap_group_reserves(std::span<Peer> peers, std::size_t viewer);
 // Whether `other` is queued, and `me` must leave it the free memory because it starts later or has a lower priority.
 // A job that is running never must: the other waits for it to finish.
 bool starts_after(const Peer& me, const Peer& other);

@@ -46,7 +46,7 @@ void hide_waits_for_quotas(std::vector<Peer>& others, const Peer& me) {
     if (peer.user != me.user && peer.quota != 0 && peer.waits() && waits_for_quota(others, peer))
       hidden.push_back(&peer);
   }
-  for (Peer* peer : hidden) peer->waiting_since = {};
+  for (Peer* peer : hidden) std::tie(peer->waiting_since, peer->waits_for_quota) = std::pair(Time{}, true);
 }
 
 }  // namespace cugate::ledger

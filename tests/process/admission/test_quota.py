@@ -145,3 +145,31 @@ def test_under_queue_a_trial_waits_for_its_users_quota_and_holds_up_nobody_else(
     first.kill()
     assert allocated.result() == 0
     assert second("try_alloc(2 * GiB)") == OUT_OF_MEMORY
+
+
+def stuck_pair(lab, sizes):
+    """Two jobs of alice's that hold 1 GiB each, which cannot move, and exit with the result of one more allocation."""
+    lab.site(SITE + '[defaults]\nqueue = true\nspill_limit = "2MiB"\noom_wait = "0s"')
+    jobs = [lab.start("alice", "fill(1)") for _ in sizes]
+
+    def ask():
+        for job, size in zip(jobs, sizes, strict=True):
+            job.begin(f"raise SystemExit(7 + try_alloc({size} * MiB))")
+
+    return jobs, ask
+
+
+def test_a_job_that_goes_ahead_in_its_quota_leaves_the_services_reserve_alone(world, lab):
+    service = lab.start("svc", CUGATE_MEMORY_RESERVE="5900MiB", CUGATE_PRIORITY="high")
+    (_, younger), ask = stuck_pair(lab, [1536, 900])
+    ask()
+    assert younger.wait() == 7 + OUT_OF_MEMORY
+    assert service("try_alloc(5800 * MiB)") == 0
+
+
+def test_queued_jobs_of_two_users_do_not_wait_for_each_other(world, lab):
+    jobs, ask = stuck_pair(lab, [900, 1536])
+    other = lab.start("svc", "cu.alloc(5800 * MiB)")
+    other.begin("raise SystemExit(7 + try_alloc(GiB))")
+    ask()
+    assert {job.wait() for job in (*jobs, other)} == {7, 7 + OUT_OF_MEMORY}

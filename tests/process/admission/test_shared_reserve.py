@@ -75,3 +75,10 @@ def test_two_runs_whose_ranks_cross_on_two_gpus_do_not_wait_for_each_other(world
     late = [program(world, context=False, CUDA_VISIBLE_DEVICES=1 - gpu, **run) for gpu, run in enumerate(runs)]
     granted = [rank.begin("cu.context()") for rank in late]
     until(lambda: any(future.done() for future in granted))
+
+
+def test_a_groups_reserves_keep_no_more_than_its_limit(world):
+    member = {"CUGATE_GROUP": "g", "CUGATE_MEMORY_LIMIT": "3GiB", "CUGATE_MEMORY_RESERVE": "2400MiB"}
+    members, other = [program(world, **member) for _ in range(3)], program(world)
+    assert other("try_alloc(5 * GiB + 64 * MiB), try_alloc(5 * GiB - 64 * MiB)") == (OUT_OF_MEMORY, 0)
+    assert members[0]("try_alloc(2400 * MiB)") == 0

@@ -91,6 +91,8 @@ def test_later_runs_keep_the_group_and_name_those_outside_it(server):
 
 def test_a_wrong_request_changes_nothing(server):
     server.shell(UNIT.format("own.service", "Environment=LD_PRELOAD=/usr/lib/libtcmalloc.so"))
+    server.shell(UNIT.format("long.service", "Environment=A=1 \\\n  LD_PRELOAD=/usr/lib/libjemalloc.so"))
+    server.shell(UNIT.format("file.service", "EnvironmentFile=-/etc/variables") + "; echo LD_PRELOAD=x >/etc/variables")
     before = state(server)
     for flags, status, said in [
         ("--user alice,dave", 2, 'no user "dave"'),
@@ -98,7 +100,7 @@ def test_a_wrong_request_changes_nothing(server):
         ("--group root", 2, "root's group"),
         ("--service missing", 2, 'no unit "missing.service"'),
         ("--service ../system/own", 2, "no unit"),
-        ("--service own", 1, "sets LD_PRELOAD itself"),
+        *((f"--service {unit}", 1, "sets LD_PRELOAD itself") for unit in ("own", "long", "file")),
     ]:
         assert said in server.set_up(*flags.split(), status=status).stderr
     for change, undo, said in [
@@ -149,3 +151,20 @@ def test_a_config_that_exists_only_gains_the_log_directory(server):
         file.write_text(text)
         done = server.set_up(status=status)
         assert said in done.stdout + done.stderr and file.read_text() == text
+
+
+def test_a_service_follows_to_a_new_group(server):
+    server.shell(UNIT.format("llm.service", "User=svc"))
+    server.set_up("--service", "llm")
+    assert "systemctl restart llm.service" in server.set_up("--group", "lab").stdout
+    assert "\nSupplementaryGroups=lab\n" in (server.root / "etc/systemd/system/llm.service.d/cugate.conf").read_text()
+    assert "Nothing to change" in server.set_up("--service", "llm").stdout
+
+
+def test_a_config_that_only_root_can_read_is_opened_to_all(server):
+    server.shell(f"umask 077; mkdir /etc/cugate; echo 'gate.quantum = \"5ms\"' >/{CONFIG}")
+    checked = server.cugate("root", "config", "check")
+    assert "other users cannot read it" in checked.stdout + checked.stderr
+    server.set_up()
+    assert '"5ms"' in server.cugate("alice", "config", "show").stdout
+    assert "Nothing to change" in server.set_up().stdout

@@ -40,6 +40,7 @@ class Warnings {
       : system_(system), user_(user), sources_(sources) {}
 
   std::vector<std::string> find() {
+    check_readable();
     const config::Settings site = settings_of({&system_.assignments});
     for (const Assignment& assignment : user_.assignments) check_against_site(assignment, site);
     for (const config::Layer* layer : {&system_, &user_}) {
@@ -69,6 +70,19 @@ class Warnings {
       for (const Assignment& assignment : *list) assignment.apply(settings, sources_);
     }
     return settings;
+  }
+
+  // Only for the site's file itself: a draft may lie anywhere.
+  void check_readable() {
+    namespace fs = std::filesystem;
+    const auto lacks = [](const fs::path& path, fs::perms needed) {
+      std::error_code absent;  // which gives all permissions
+      return (fs::status(path, absent).permissions() & needed) == fs::perms::none;
+    };
+    const fs::path& file = system_.file;
+    if (file != config::Sources().system_file) return;
+    if (lacks(file, fs::perms::others_read) || lacks(file.parent_path(), fs::perms::others_exec))
+      add(file, "other users cannot read it, so their programs run unmanaged; sudo cugate setup corrects that");
   }
 
   void check_against_site(const Assignment& assignment, const config::Settings& site) {

@@ -24,6 +24,7 @@ setup::Plan make_plan(const SetupOptions& options) {
   setup::Plan plan;
   plan_group(plan, group, options.users);
   plan_sharing(plan, group);
+  plan_earlier_services(plan, group);
   if (options.logins) plan_logins(plan, installed_library());
   for (const std::string& service : std::set(options.services.begin(), options.services.end())) {
     plan_service(plan, service, group, installed_library());

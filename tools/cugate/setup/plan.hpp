@@ -36,6 +36,8 @@ std::string group_in_use();
 void plan_sharing(Plan& plan, const std::string& group);
 
 void plan_logins(Plan& plan, const std::filesystem::path& library);
+// Moves the services of earlier runs to the group.
+void plan_earlier_services(Plan& plan, const std::string& group);
 void plan_service(Plan& plan, const std::string& service, const std::string& group,
                   const std::filesystem::path& library);
 

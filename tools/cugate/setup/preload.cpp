@@ -86,12 +86,26 @@ std::vector<fs::path> files_of_unit(const std::string& unit) {
   return exists ? files : std::vector<fs::path>();
 }
 
-bool sets_preload(const fs::path& file) {
+// On any line, since one may continue another, or in a file of variables that the unit names.
+bool sets_preload(const fs::path& file, bool is_unit = true) {
   std::istringstream lines(base::read_text(file));
-  for (std::string line; std::getline(lines, line);) {
-    if (config::trimmed(line).starts_with("Environment") && line.find("LD_PRELOAD=") != std::string::npos) return true;
+  for (std::string whole; std::getline(lines, whole);) {
+    const std::string_view line = config::trimmed(whole);
+    if (line.starts_with('#') || line.starts_with(';')) continue;
+    if (line.find("LD_PRELOAD=") != line.npos) return true;
+    const std::size_t path = line.find('/');
+    if (is_unit && line.starts_with("EnvironmentFile") && path != line.npos && sets_preload(line.substr(path), false))
+      return true;
   }
   return false;
+}
+
+fs::path drop_in_of(const std::string& unit) { return fs::path(unit_directories[0]) / (unit + ".d") / "cugate.conf"; }
+
+void plan_drop_in(Plan& plan, const std::string& unit, const std::string& text) {
+  if (!plan_file(plan, drop_in_of(unit), text)) return;
+  plan.afterwards.push_back("Restart the service: systemctl daemon-reload && systemctl restart " +
+                            (has_only(unit, "._-:@") ? unit : '\'' + unit + '\''));
 }
 
 }  // namespace
@@ -112,17 +126,24 @@ void plan_service(Plan& plan, const std::string& service, const std::string& gro
                         "; systemctl list-unit-files lists them");
   }
   check_library(library);
-  const fs::path own = fs::path(unit_directories[0]) / (unit + ".d") / "cugate.conf";
   for (const fs::path& file : files) {
-    if (file.filename() == own.filename() || !sets_preload(file)) continue;
+    if (file.filename() == drop_in_of(unit).filename() || !sets_preload(file)) continue;
     throw std::runtime_error(
         fmt::format("{} sets LD_PRELOAD itself, and would lose it; put `cugate run --` in the "
                     "unit's ExecStart, and add its user with --user",
                     file.string()));
   }
-  if (plan_file(plan, own, fmt::format(drop_in, library.string(), group, board_directory, log_directory))) {
-    plan.afterwards.push_back("Restart the service: systemctl daemon-reload && systemctl restart " +
-                              (has_only(unit, "._-:@") ? unit : '\'' + unit + '\''));
+  plan_drop_in(plan, unit, fmt::format(drop_in, library.string(), group, board_directory, log_directory));
+}
+
+void plan_earlier_services(Plan& plan, const std::string& group) {
+  constexpr std::string_view key = "\nSupplementaryGroups=";
+  for (const fs::path name : base::list_directory(unit_directories[0])) {
+    std::string text = name.extension() == ".d" ? base::read_text(drop_in_of(name.stem())) : "";
+    const std::size_t at = text.find(key);
+    if (at == std::string::npos) continue;
+    const std::size_t value = at + key.size();
+    plan_drop_in(plan, name.stem(), text.replace(value, text.find('\n', value) - value, group));
   }
 }
 

@@ -148,6 +148,13 @@ void plan_logs(Plan& plan, const std::string& group) {
   }
 }
 
+// No rule applies to a user who cannot read it.
+void plan_readable(Plan& plan, const fs::path& path, fs::perms needed) {
+  if (!fs::exists(path) || (fs::status(path).permissions() & needed) == needed) return;
+  plan.steps.push_back(
+      {"Let all users read " + path.string(), "", [=] { fs::permissions(path, needed, fs::perm_options::add); }});
+}
+
 }  // namespace
 
 std::string group_in_use() {
@@ -166,6 +173,9 @@ void plan_sharing(Plan& plan, const std::string& group) {
         "Restart the programs that run under cugate now. Until then they keep their old boards.");
   }
   plan_logs(plan, group);
+  const fs::path file = config::Sources().system_file;
+  plan_readable(plan, file.parent_path(), fs::perms::group_exec | fs::perms::others_exec);
+  plan_readable(plan, file, fs::perms::group_read | fs::perms::others_read);
 }
 
 }  // namespace cugate::setup
