@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <cstring>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -34,9 +35,13 @@ class Value {
   double real() const { return node_->number; }
   bool flag() const { return node_->number != 0; }
 
-  Value operator[](std::string_view key) const {
+  // Written out and inlined, the comparison with a literal is a few instructions. As calls it is a fifth of a report's
+  // time.
+  [[gnu::always_inline]] Value operator[](std::string_view key) const {
     for (const Value member : *this) {
-      if (member.key() == key) return member;
+      const std::string_view name = member.key();
+      if (name.size() == key.size() && (key.empty() || std::memcmp(name.data(), key.data(), key.size()) == 0))
+        return member;
     }
     return {};
   }

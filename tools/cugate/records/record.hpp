@@ -21,7 +21,7 @@ struct Record {
   std::string_view line;  // as written, without its ending
   Value fields;
 
-  Value operator[](std::string_view key) const { return fields[key]; }
+  [[gnu::always_inline]] Value operator[](std::string_view key) const { return fields[key]; }
   // One of those that come all the time, and would drown the events.
   bool is_routine() const { return event == "sample" || event == "kernel"; }
   std::string_view name() const { return fields["name"].text(); }
