@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <atomic>
 
+#include "shim/board/unmanaged.hpp"
+
 namespace cugate::admission {
 namespace {
 
@@ -20,29 +22,21 @@ void tell_of_failure(const std::string& message) {
   if (!told_of_failure.exchange(true)) base::tell_user(message);
 }
 
-// What is in use, or kept by a reserve.
-Size held_by(const Peer& peer) { return peer.used + ledger::unfilled(peer); }
-
-Size unmanaged_of(const ledger::PeerSnapshot& peers, Usage usage) {
-  const Size unmanaged = excess(usage.used, ledger::sum_of(peers.others, &Peer::used) + peers.me.used);
-  return ledger::is_a_program(unmanaged, usage.capacity) ? unmanaged : 0;
-}
-
 // "a.py (pid 7) holds 3.0 GiB, b.py (pid 9) holds 1.0 GiB". Empty if nobody holds anything.
 std::string list_holders(const ledger::OwnGpu& gpu, const ledger::PeerSnapshot& peers, Usage usage) {
   std::vector<Peer> holders = peers.others;
-  std::erase_if(holders, [](const Peer& peer) { return held_by(peer) == 0; });
-  std::ranges::sort(holders, std::greater(), held_by);
+  std::erase_if(holders, [](const Peer& peer) { return ledger::held(peer) == 0; });
+  std::ranges::sort(holders, std::greater(), ledger::held);
   const std::size_t named = std::min(holders.size(), most_named);
   std::string list;
   for (const Peer& peer : std::span(holders).first(named)) {
     const board::Identity& who = gpu.slot().layout().slots[peer.slot].tenancy.identity;
-    list += fmt::format(", {} (pid {}) holds {}", who.name.load(), who.pid.load(), size_text(held_by(peer)));
+    list += fmt::format(", {} (pid {}) holds {}", who.name.load(), who.pid.load(), size_text(ledger::held(peer)));
   }
   if (const ledger::Peers rest = std::span(holders).subspan(named); !rest.empty())
-    list += fmt::format(", {} more hold {}", rest.size(), size_text(ledger::sum_of(rest, held_by)));
-  if (const Size unmanaged = unmanaged_of(peers, usage); unmanaged != 0)
-    list += ", programs without cugate hold " + size_text(unmanaged);
+    list += fmt::format(", {} more hold {}", rest.size(), size_text(ledger::sum_of(rest, ledger::held)));
+  const Size unmanaged = board::unmanaged_memory(excess(usage.used, peers.me.used), peers.others, &Peer::used);
+  if (ledger::is_a_program(unmanaged, usage.capacity)) list += ", programs without cugate hold " + size_text(unmanaged);
   return list.empty() ? list : list.substr(2);
 }
 

@@ -47,9 +47,11 @@ CUresult MemoryQueue::allocate(Size size, Duration patience, const Attempt& atte
     return result;
   }
 
-  const bool fits_alone = could_fit(peers.me, size);
-  const bool may_get_room = queues ? fits_alone : !peers.others.empty() && could_fit({.quota = peers.me.quota}, size);
-  if (patience > Duration::zero() && may_get_room) result = rescue(size, patience, attempt);
+  const Size most = peers.me.quota != 0 ? peers.me.quota : gpu_.device.capacity;
+  // Beside what it holds already, if it had the GPU to itself.
+  const bool fits_alone = size + peers.me.resident() + peers.me.spilled <= most;
+  const bool may_get_room = queues ? fits_alone : !peers.others.empty() && size <= most;
+  if (patience > Duration::zero() && may_get_room) result = rescue(size, patience, queues, attempt);
   if (result == out_of_memory) peers = gpu_.peers();
   const bool over_quota = result == out_of_memory && !fits_quota(peers.others, peers.me, size);
   log(size, result == CUDA_SUCCESS ? "rescued" : over_quota ? "quota" : "failed", base::now() - arrival);
@@ -65,12 +67,7 @@ CUresult MemoryQueue::allocate(Size size, Duration patience, const Attempt& atte
   return result;
 }
 
-// Beside what it holds already, if it had the GPU to itself.
-bool MemoryQueue::could_fit(const Peer& me, Size size) const {
-  return size + excess(me.used, me.managed) + me.spilled <= (me.quota != 0 ? me.quota : gpu_.device.capacity);
-}
-
-CUresult MemoryQueue::rescue(Size size, Duration patience, const Attempt& attempt) {
+CUresult MemoryQueue::rescue(Size size, Duration patience, bool queues, const Attempt& attempt) {
   const auto waiter = count_waiter();
   // It must not pause those whom it asks. Nor may its other threads run ungated beside a higher priority, or through a
   // long rest.
@@ -86,7 +83,6 @@ CUresult MemoryQueue::rescue(Size size, Duration patience, const Attempt& attemp
 
   // Under `queue` its own memory may move out while it waits, and it needs room for that again. If the bare size is
   // free and still refused, it needs a margin too.
-  const bool queues = gpu_.settings()->process.queue;
   Size margin = 0;
   const auto needed = [&] { return size + (queues ? gpu_.mine().spilled.load() : 0); };
 

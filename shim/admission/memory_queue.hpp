@@ -64,8 +64,7 @@ class MemoryQueue {
   void log(Size wanted, std::string_view outcome, Duration waited);
 
  private:
-  CUresult rescue(Size size, Duration patience, const Attempt& attempt);
-  bool could_fit(const Peer& me, Size size) const;
+  CUresult rescue(Size size, Duration patience, bool queues, const Attempt& attempt);
 
   ledger::OwnGpu& gpu_;
   ledger::UsageProbe& probe_;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <functional>
 
+#include "shim/board/unmanaged.hpp"
+
 namespace cugate::admission {
 namespace {
 
@@ -62,25 +64,23 @@ Step step_under_queue(const Peer& me, Time now, Verdict& verdict) {
   // The youngest will be the last to need its memory again.
   const auto queued = std::stable_partition(donors.begin(), donors.end(), std::not_fn(&Peer::waits_under_queue));
   std::ranges::sort(queued, donors.end(), std::greater(), &Peer::place);
-  if (spillable_by(donors) >= verdict.shortfall) return Step::ask;
-  // Only by asking can it learn whether caches make up the rest. Until then, moving a job that is at work may be in
-  // vain.
   const Size spillable = spillable_by(donors);
+  if (spillable >= verdict.shortfall) return Step::ask;
+  // Only asking tells whether caches make up the rest. Until then, moving a job that is at work may be in vain.
   std::erase_if(donors, [](const Peer& peer) { return peer.spills() && (peer.waits() || peer.offered == 0); });
   const Size rest = verdict.shortfall - (spillable - spillable_by(donors));
   return ledger::could_free(donors, rest) ? Step::ask : Step::rest;
 }
 
 // Whether one of those that are queued, given in their order, would be served once everybody else had ended.
-bool waiting_can_help(Peers queued, Peers rest, Size available, Usage gpu) {
-  const Size unmanaged = excess(gpu.used, sum_of(queued, &Peer::used) + sum_of(rest, &Peer::used));
+bool waiting_can_help(Peers queued, Peers rest, Size available, Size unmanaged, Size capacity) {
   Size to_come = sum_of(rest, [&](const Peer& peer) {
     // It waits for a job of its user's, which in turn waits here.
     const bool is_stuck = peer.waits_for_quota && std::ranges::count(queued, peer.user, &Peer::user) != 0;
-    return is_stuck ? 0 : peer.used + ledger::unfilled(peer);
+    return is_stuck ? 0 : ledger::held(peer);
   });
   // A part of it may be what cugate has not measured of theirs.
-  if (to_come != 0 || ledger::is_a_program(unmanaged, gpu.capacity)) to_come += unmanaged;
+  if (to_come != 0 || ledger::is_a_program(unmanaged, capacity)) to_come += unmanaged;
   for (std::size_t i = 0; to_come != 0 && i < queued.size(); ++i) {
     const Size wanted = queued[i].wanted;
     if (wanted > available && wanted <= available + to_come + spillable_by(queued.subspan(i + 1))) return true;
@@ -98,7 +98,8 @@ bool ends_stall(Peers others, const Peer& me, Usage gpu) {
   }
   std::ranges::sort(jobs, {}, &Peer::place);
   const Size available = excess(gpu.free(), ledger::claimed(others));
-  if (waiting_can_help(jobs, rest, available, gpu)) return false;
+  const Size unmanaged = board::unmanaged_memory(excess(gpu.used, me.used), others, &Peer::used);
+  if (waiting_can_help(jobs, rest, available, unmanaged, gpu.capacity)) return false;
 
   std::erase_if(jobs, std::mem_fn(&Peer::waits_for_reserve));
   const auto fits = std::ranges::find_if(jobs, [&](const Peer& job) { return job.wanted <= available; });

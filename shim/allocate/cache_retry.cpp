@@ -4,8 +4,9 @@
 #include <unwind.h>
 
 #include <cstdlib>
-#include <span>
 #include <string_view>
+
+#include "shim/driver/imports.hpp"
 
 namespace cugate::allocate {
 namespace {
@@ -21,21 +22,17 @@ struct Retry {
 };
 constinit thread_local std::optional<Retry> retry;
 
-// Without its directory. dladdr() would wait for the loader's lock.
-std::string_view library_at(std::uintptr_t address) {
+// Without its directory. LoadedObject::containing() would wait for the loader's lock.
+std::string_view library_at(const void* address) {
   struct Search {
-    std::uintptr_t address;
+    const void* address;
     std::string_view path;
   } search{address, {}};
   const auto visit = [](dl_phdr_info* library, std::size_t, void* state) {
     Search& search = *static_cast<Search*>(state);
-    for (const auto& segment : std::span(library->dlpi_phdr, library->dlpi_phnum)) {
-      if (segment.p_type != PT_LOAD || search.address - library->dlpi_addr - segment.p_vaddr >= segment.p_memsz)
-        continue;
-      search.path = library->dlpi_name;
-      return 1;
-    }
-    return 0;
+    if (!driver::LoadedObject(*library).contains(search.address)) return 0;
+    search.path = library->dlpi_name;
+    return 1;
   };
   dl_iterate_phdr(visit, &search);
   return search.path.substr(search.path.rfind('/') + 1);
@@ -45,10 +42,10 @@ std::string_view library_at(std::uintptr_t address) {
 std::string_view calling_library() {
   struct Walk {
     std::string_view own, caller;
-  } walk{library_at(reinterpret_cast<std::uintptr_t>(&calling_library)), {}};
+  } walk{library_at(reinterpret_cast<const void*>(&calling_library)), {}};
   const auto visit = [](_Unwind_Context* frame, void* state) {
     Walk& walk = *static_cast<Walk*>(state);
-    const std::string_view library = library_at(_Unwind_GetIP(frame));
+    const std::string_view library = library_at(reinterpret_cast<const void*>(_Unwind_GetIP(frame)));
     if (library == walk.own || library.starts_with("libcudart")) return _URC_NO_REASON;
     walk.caller = library;
     return _URC_NORMAL_STOP;

@@ -62,9 +62,8 @@ void cap_group_reserves(std::span<Peer> peers, std::size_t viewer) {
   for (const bool viewers_turn : {false, true}) {
     for (Peer& peer : peers) {
       if ((peer.slot == viewer) != viewers_turn || peer.group == 0 || peer.limit == 0 || unfilled(peer) == 0) continue;
-      const Size taken = sum_of(peers, [&](const Peer& member) {
-        return member.group == peer.group ? member.used + member.spilled + unfilled(member) : 0;
-      });
+      const Size taken = sum_of(
+          peers, [&](const Peer& member) { return member.group == peer.group ? held(member) + member.spilled : 0; });
       if (taken <= peer.limit) continue;
       peer.reserve = excess(peer.used + excess(unfilled(peer), taken - peer.limit), peer.context);
       peer.has_allocated = true;  // it is running, even if its reserve comes to nothing

@@ -45,6 +45,7 @@ struct Peer {
   // Either of those. It waits for as long as it takes, and rests while it waits for others to finish.
   bool is_queued() const { return waits_for_reserve() || waits_under_queue(); }
   bool needs_memory_now() const { return waits() && !resting; }
+  Size resident() const { return excess(used, managed); }  // managed pages keep nobody out
   bool spills() const { return spillable + spilled != 0; }
   // In the queue for memory: by priority, then arrival. One that does not wait yet is last of its priority.
   // A job under `queue` waits again and again as it grows, and keeps the place that it got when it started.
@@ -80,6 +81,8 @@ Size claim(const Peer& peer, Size context);
 inline Size unreserved(const Peer& peer) { return excess(peer.used, claim(peer, peer.context)); }
 // What a granted reserve still keeps for its owner.
 Size unfilled(const Peer& peer);
+// What it keeps from the others, in use or by its reserve.
+inline Size held(const Peer& peer) { return peer.used + unfilled(peer); }
 inline Size claimed(Peers others) { return sum_of(others, unfilled); }
 // Divides each reserve that several processes share, so that the functions above count it once. Each has what it has
 // allocated of it. The rest goes to the peer in the slot `viewer` if that is one of them, since any of them may use it.

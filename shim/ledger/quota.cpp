@@ -6,12 +6,12 @@ namespace cugate::ledger {
 namespace {
 
 bool waits_for_quota(Peers peers, const Peer& waiter) {
-  Size needed = waiter.wanted + excess(waiter.used, waiter.managed);
+  Size needed = waiter.wanted + waiter.resident();
   for (const Peer& peer : peers) {
     if (peer.user != waiter.user || peer.slot == waiter.slot) continue;
     const bool is_ahead =
         peer.resting ? starts_after(waiter, peer) : peer.responsive && peer.waits() && peer.place() < waiter.place();
-    needed += excess(peer.used, peer.managed) + std::max(unfilled(peer), is_ahead ? peer.wanted : 0);
+    needed += peer.resident() + std::max(unfilled(peer), is_ahead ? peer.wanted : 0);
   }
   return needed > waiter.quota;
 }
@@ -29,8 +29,8 @@ std::vector<Peer> same_user(Peers others, const Peer& me) {
 }
 
 Size resident_of_user(Peers others, const Peer& me) {
-  Size sum = excess(me.used, me.managed);
-  for (const Peer& peer : others) sum += peer.user == me.user ? excess(peer.used, peer.managed) : 0;
+  Size sum = me.resident();
+  for (const Peer& peer : others) sum += peer.user == me.user ? peer.resident() : 0;
   return sum;
 }
 

@@ -19,8 +19,7 @@ struct Places {
 
 // `named` is --dir. It, CUGATE_LOG_DIR and a user's own `log.dir` are read alone. Otherwise the caller's home is read
 // too, and for root those of all users. A broken config hides no log: it may be what one needs to see. With
-// `about_users`, a reader who can have only their own logs is always told so,
-// and otherwise on a machine whose users share their boards.
+// `about_users`, or on a machine whose users share their boards, a reader who can have only their own logs is told so.
 Places find_places(const std::string& named, bool about_users = false);
 
 }  // namespace cugate::records
