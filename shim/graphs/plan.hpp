@@ -41,7 +41,7 @@ struct Shape {
 using Plan = std::vector<Point>;
 
 // Each node that a twin adds takes room in the stream's queue, and a launch that finds that full waits for the GPU,
-// which the program's own graph would not. An H200's launch waited with over 500 of them, and not with 400.
+// which the program's own graph would not. An H200's launch waited with 2,000 of them, and not with 400.
 inline constexpr std::size_t most_added_nodes = 400;
 
 // The pausable nodes whose starts are measured, in order: all, or `most` that are spread evenly from first to last.
