@@ -11,7 +11,7 @@
 namespace cugate::config {
 namespace {
 
-// The bounds keep every value exact in a double, and sums of a few from overflowing.
+// The bounds keep every value exact in a long double, and sums of a few from overflowing.
 constexpr std::uint64_t largest_size = 1ULL << 50;
 constexpr Duration longest_duration = std::chrono::days(3650);
 constexpr Bytes smallest_amount{1 << 20};
@@ -44,6 +44,7 @@ constexpr std::array<int, 3> priority_values{low_priority, normal_priority, high
 struct Quantity {
   double number = 0;
   std::string unit;
+  long double exact = number;  // also for a whole number with more digits than a double has
 };
 
 // A finite number, and the folded rest.
@@ -53,7 +54,11 @@ std::optional<Quantity> split(std::string_view text) {
   double number = 0;
   const auto [rest, error] = std::from_chars(text.data(), text.data() + text.size(), number);
   if (error != std::errc() || !std::isfinite(number)) return std::nullopt;
-  return Quantity{number, folded(text.substr(static_cast<std::size_t>(rest - text.data())))};
+  Quantity quantity{number, folded(text.substr(static_cast<std::size_t>(rest - text.data())))};
+  std::uint64_t whole = 0;
+  if (const auto [end, refusal] = std::from_chars(text.data(), rest, whole); refusal == std::errc() && end == rest)
+    quantity.exact = whole;
+  return quantity;
 }
 
 // In the smallest of the units. None if the text is negative or has none of them.
@@ -63,7 +68,7 @@ std::optional<long double> scaled(std::string_view text, std::span<const Unit> u
   for (const Unit& unit : units) {
     if (unit.spellings.find(' ' + quantity->unit + ' ') == std::string_view::npos) continue;
     if (unit.scale == 1 && quantity->number != std::floor(quantity->number)) return std::nullopt;
-    return static_cast<long double>(quantity->number) * static_cast<long double>(unit.scale);
+    return quantity->exact * static_cast<long double>(unit.scale);
   }
   return std::nullopt;
 }

@@ -72,6 +72,7 @@ TEST_CASE("durations and priorities mean what they say") {
       {"20ms", 20ms}, {"1.5 s", 1500ms}, {"100us", 100us}, {"100µs", 100us},      {"15M", 15min},      {"14d", 336h},
       {"0", 0s},      {"0.1s", 100ms},   {"1h30m", 90min}, {"1 h 30 min", 90min}, {"1m0.5s", 60500ms}, {"1e3ms", 1s}};
   for (const auto& [text, duration] : cases) CHECK(parse_duration(text) == duration);
+  CHECK(parse_duration("184467445400000006ns").count() == 184467445400000006);  // more digits than a double has
   for (const char* text : {"", "20", "ms", "-1s", "nans", "1e18d", "3 weeks", "1h30", "1h-30m", "3000d3000d"})
     CHECK_THROWS_AS(parse_duration(text), Error);
   CHECK(parse_priority(" HIGH ") == high_priority);
