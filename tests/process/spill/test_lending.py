@@ -97,7 +97,9 @@ def test_and_its_second_attempt_is_rescued(world, take):
     assert torch(f"torch_alloc({take}, 20 * MiB), attempts.count({OUT_OF_MEMORY})") == (True, 1)
     assert spilled(world, neighbour) >= 16 * MiB
     assert torch.stderr == ""
-    assert "failed" not in world.cugate("report").stdout
+    assert torch.exit() == 0
+    assert {record["outcome"] for record in world.logs("oom", pid=torch.pid)} == {"retry", "rescued"}
+    assert "ran out of GPU memory" not in world.cugate("report").stdout
 
 
 def test_each_step_of_a_search_empties_its_cache_first(world):
