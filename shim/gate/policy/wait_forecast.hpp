@@ -4,13 +4,15 @@
 // a switch, and a generated token ends in several. So the lower priority is paused from a little before them.
 //
 // A wait shows as a long gap before a launch. It is remembered by that launch's key, since a pause makes the gap go.
+// The way to the next wait is counted in launches, because a host's speed wanders by more than the lead within a token.
 #pragma once
 
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <utility>
 
-#include "shim/gate/policy/policy.hpp"
+#include "shim/gate/policy/pause_reasons.hpp"
 
 namespace cugate::gate {
 
@@ -27,15 +29,18 @@ class WaitForecast {
     } else if (after_gap && --site.evidence < 0) {
       site = {.key = key};
     }
-    if (site.key == key && site.evidence >= enough_evidence) {
-      sites_[last_site_].run = now - last_wait_;
+    pace_ += (std::min(now - std::exchange(last_launch_, now), Stepwise::shortest_step) - pace_) / 64;
+    ++launches_;
+    const bool waited = site.key == key && site.evidence >= enough_evidence;
+    if (waited) {
+      sites_[last_site_].run = std::exchange(launches_, 0);
       last_site_ = key >> 58;
-      last_wait_ = now;
     }
+    const GpuTime left = (sites_[last_site_].run - launches_) * pace_;
+    const bool far = left > lead && (waited || !near_);
     // A loop with no long run between its waits would leave the lower priority nothing.
-    const Duration run = sites_[last_site_].run, so_far = now - last_wait_;
-    if (so_far + lead < run) last_long_run_ = now;
-    near_ = so_far + lead >= run && so_far < run + lead && now - last_long_run_ < 4 * lead;
+    if (far) last_long_run_ = now;
+    near_ = !far && left > -lead && now - last_long_run_ < 4 * lead;
     return near_;
   }
 
@@ -46,12 +51,14 @@ class WaitForecast {
   struct Site {
     std::uint64_t key = 0;
     int evidence = 0;
-    Duration run{};  // from here to the next
+    std::int64_t run = 0;  // launches from here to the next
   };
 
   std::array<Site, 64> sites_{};
   std::size_t last_site_ = 0;
-  Time last_wait_{}, last_long_run_{};
+  std::int64_t launches_ = 0;  // since that site
+  GpuTime pace_{};             // a moving mean of the time between launches
+  Time last_launch_{}, last_long_run_{};
   bool near_ = false;
 };
 

@@ -125,28 +125,43 @@ TEST_CASE("two turns of many steps in a row make a process stepwise") {
 }
 
 TEST_CASE("the waits at the end of each token are foreseen, even once the pause has made them short") {
-  // Launches are 20 us apart. Returns how many of the last token's were near a wait, and whether its waits were.
-  const auto tokens = [](int launches, std::initializer_list<int> waits) {
+  struct Tokens {
+    int missed = 0;      // waits that came with the lower priority running
+    int pauses = 0;      // of that one
+    Duration longest{};  // of the time that it was paused in one token
+  };
+  // Plays 30 tokens, and counts the last 20. Each token's launches come at the next of the paces.
+  const auto play = [](int launches, std::initializer_list<int> waits, const std::vector<Duration>& paces) {
     WaitForecast forecast;
     Time now = 1s;
     bool near = false;
-    std::pair<int, bool> last;
-    for (int token = 0; token < 20; ++token) {
-      last = {0, true};
+    Tokens seen;
+    for (std::size_t token = 0; token < 30; ++token) {
+      if (token == 10) seen = {};
+      Duration paused{};
       for (int i = 0; i < launches; ++i) {
-        const bool waited = std::count(waits.begin(), waits.end(), i) != 0;
-        last.second &= !waited || near;
-        now += waited && !near ? 500us : 20us;
-        near = forecast.add((i + 1) * 0x9E3779B97F4A7C15, waited && !near, now);
-        last.first += near ? 1 : 0;
+        const bool missed = !near && std::count(waits.begin(), waits.end(), i) != 0;
+        const Duration gap = missed ? 500us : paces[token % paces.size()];
+        now += gap;
+        paused += near ? gap : 0us;
+        const bool was_near = std::exchange(near, forecast.add((i + 1) * 0x9E3779B97F4A7C15, missed, now));
+        seen.missed += missed ? 1 : 0;
+        seen.pauses += near && !was_near ? 1 : 0;
       }
+      seen.longest = std::max(seen.longest, paused);
     }
-    return last;
+    return seen;
   };
-  const auto [paused, foreseen] = tokens(500, {480, 485, 495});
-  CHECK((foreseen && paused > 100 && paused < 125));
-  CHECK(tokens(500, {}).first == 0);
-  CHECK(tokens(60, {10, 40}).first == 0);  // it would never let the lower priority run
+  SECTION("on a steady host") {
+    const Tokens seen = play(500, {480, 485, 495}, {20us});
+    CHECK((seen.missed == 0 && seen.pauses == 20 && seen.longest > 2ms && seen.longest < 2500us));
+  }
+  SECTION("on a host whose speed wanders") {
+    const Tokens seen = play(500, {480, 485, 495}, {20us, 36us, 22us, 30us, 18us});
+    CHECK((seen.missed == 0 && seen.pauses == 20 && seen.longest < 3ms));
+  }
+  SECTION("not where there are none") { CHECK(play(500, {}, {20us}).pauses == 0); }
+  SECTION("not where the lower priority would never run") { CHECK(play(60, {10, 40}, {20us}).longest == 0us); }
 }
 
 TEST_CASE("a linger is learned where it covers the gaps between steps, and takes half the work's time at most") {
