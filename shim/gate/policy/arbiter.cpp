@@ -145,7 +145,7 @@ void Arbiter::wake() noexcept {
   any_due_ = false;
   lock.unlock();
   auto& slots = own_slot().layout().slots;
-  for (std::size_t i = 0; i < slots.size(); ++i) {
+  for (std::size_t i = 0, end = own_slot().board().extent(); i < end; ++i) {
     if (completions[i]) slots[i].tenancy.wakeups.completion.wake();
     if (watchers[i]) slots[i].tenancy.wakeups.watcher.wake();
   }

@@ -1,5 +1,6 @@
 #include "shim/gate/policy/scheduling_units.hpp"
 
+#include <memory>
 #include <tuple>
 
 #include "shim/gate/policy/accounts.hpp"
@@ -55,7 +56,7 @@ SchedulingUnits::SchedulingUnits(const Snapshot& snapshot, Decision& decision, D
   std::sort(slots_.begin(), slots_.begin() + present, [&](auto a, auto b) { return key(a) < key(b); });
   for (std::size_t first = 0, end = 0; first < present; first = end) {
     while (end < present && key(slots_[end]) == key(slots_[first])) ++end;
-    units_[count_++] = form({&slots_[first], end - first}, elapsed);
+    std::construct_at(&units_[count_++], form({&slots_[first], end - first}, elapsed));
   }
   const auto rivalry = [](const SchedulingUnit& unit) { return std::pair(unit.priority, unit.user); };
   if (users_.any()) {

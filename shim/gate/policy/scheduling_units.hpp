@@ -73,7 +73,11 @@ class SchedulingUnits {
   Decision& decision_;
   UserShares users_;
   std::array<std::uint16_t, board::slot_count> slots_;
-  std::array<SchedulingUnit, board::slot_count> units_;
+  // In a union, so that only those in use are constructed. Clearing them all would be 20 KiB of cache misses in the
+  // launch that begins a request.
+  union {
+    std::array<SchedulingUnit, board::slot_count> units_;
+  };
   std::size_t count_ = 0;
   std::bitset<board::slot_count> contends_, drains_, blocked_;
 };
