@@ -79,8 +79,12 @@ std::vector<Context> Contexts::on_device(CUdevice device) const {
 }
 
 CUcontext Contexts::first_on(CUdevice device) const {
-  const std::vector<Context> all = on_device(device);
-  return all.empty() ? nullptr : all.front().handle;
+  const std::lock_guard lock(mutex_);
+  CUcontext first = nullptr;
+  for (const Context& known : known_) {
+    if (known.device == device && (known.primary || first == nullptr)) first = known.handle;
+  }
+  return first;
 }
 
 base::CallBarrier::Closure Contexts::exclude_pins() {

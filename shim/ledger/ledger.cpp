@@ -13,8 +13,9 @@ constexpr int most_tries = 20;
 
 Size slack_of(Kind kind, Size size) { return kind == Kind::plain ? page_slack(size) : 0; }
 
+// Release: readers rely on the order of these stores alone. Only hold() writes before it reads a neighbour's figure.
 void update(board::Shared<std::uint64_t>& field, Size value) {
-  if (field.load() != value) field = value;
+  if (field.load() != value) field.store(value, std::memory_order_release);
 }
 
 }  // namespace
