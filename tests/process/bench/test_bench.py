@@ -134,6 +134,11 @@ def test_a_p99_of_few_samples_is_not_judged():
             },
             ["met", "MISSED", "met"],
         ),
+        (
+            "shares",
+            {"gpu-bound": {"alone": [50], "plain": [[23, 23]], "cugate": [[24, 24]], "against": [[24, 25]]}},
+            ["met", "MISSED"],
+        ),
         ("training", {"eager alone": {"plain": [10], "cugate": [9.96], "against": [10]}}, ["met", "MISSED"]),
         (
             "overhead",

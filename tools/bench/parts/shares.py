@@ -10,6 +10,8 @@ ORDER = 40
 _CROWDS = {"gpu-bound": (2, 1.0), "launch-bound": (4, 0.95)}
 # Rounds, and a turn's seconds. Launch-bound jobs follow the host's speed, which wanders, so they take many short turns.
 _TURNS = {"gpu-bound": (2, 0.9), "launch-bound": (6, 0.3)}
+# How much less work they may do than under the build named by `--against`. Two turns differ by about this.
+_NOISE = {"gpu-bound": 0.005, "launch-bound": 0.02}
 
 
 def measure(session: Session, result: Json) -> None:
@@ -21,23 +23,26 @@ def measure(session: Session, result: Json) -> None:
         return jobs
 
     crowds = {"plain": start("plain", [None] * 4, [*_CROWDS]), "cugate": start("cugate", [Gate()] * 4, [*_CROWDS])}
+    if "against" in session.options.systems:
+        crowds["against"] = start("against", [Gate(against=True)] * 4, [*_CROWDS])
     weighted = start("weighted", [Gate("weights", settings={"defaults.weight": w}) for w in "31"], ["gpu-bound"])
     capped = start("capped", [Gate("cap", settings={"defaults.max_share": '"30%"'})], ["gpu-bound"])
     session.load(models)
     for name, (count, _) in _CROWDS.items():
-        case = result[name] = {"alone": rates(crowds["plain"][:1], 0.6, 0.2, name=name), "plain": [], "cugate": []}
+        case = result[name] = {"alone": rates(crowds["plain"][:1], 0.6, 0.2, name=name)}
         rounds, seconds = _TURNS[name]
         for _, system in in_turn(list(crowds), 1 if session.options.quick else rounds):
             # `permits = "auto"` first has to see how busy the jobs are.
-            case[system].append(rates(crowds[system][:count], seconds, 0.4, name=name))
+            case.setdefault(system, []).append(rates(crowds[system][:count], seconds, 0.4, name=name))
         session.progress(f"{count} {name} jobs, work against time-slicing: {ranged(_totals(case), '{:.1%}')}")
     result["weighted"] = rates(weighted, 2.5, 0.5, name="gpu-bound")
     # The cap holds over a second, so the window is whole seconds after the first.
     result["capped"] = rates(capped, 2, 1, name="gpu-bound")
 
 
-def _totals(case: Json) -> list[float]:
-    return [sum(gated) / sum(plain) for plain, gated in zip(case["plain"], case["cugate"], strict=False)]
+def _totals(case: Json, against: str = "plain") -> list[float]:
+    turns = zip(case.get("cugate", []), case.get(against, []), strict=False)
+    return [sum(ours) / sum(theirs) for ours, theirs in turns]
 
 
 def report(result: Json) -> Report:
@@ -52,10 +57,12 @@ def report(result: Json) -> Report:
 
     targets = []
     for name, (count, least) in _CROWDS.items():
-        label, case = f"{count} {name} jobs", result.get(name, {"plain": [], "cugate": []})
-        add(label, "time-slicing", case["plain"], name)
-        add(label, "cugate", case["cugate"], name)
+        label, case = f"{count} {name} jobs", result.get(name, {})
+        for system, key in [("time-slicing", "plain"), ("cugate", "cugate"), ("against", "against")]:
+            add(label, system, case.get(key, []), name)
         targets.append(Target(f"{label}: work against time-slicing", middle(_totals(case)), "{:.1%}", low=least))
+        if over := middle(_totals(case, "against")):
+            targets.append(Target(f"{label}: work against the other build", over, "{:.1%}", low=1 - _NOISE[name]))
     ratio = share = None
     if weighted := result.get("weighted"):
         add("weights 3:1", "cugate", [weighted], "gpu-bound")
