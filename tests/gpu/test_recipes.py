@@ -12,13 +12,13 @@ from tools.rig.stats import percentile
 PROGRAMS = {"serve.py": ("servers", "encoder"), "train.py": ("trainers", "eager")}
 
 
-def test_the_config_puts_a_server_ahead_of_a_trainer(rig, figure):
+def test_the_config_puts_a_server_ahead_of_a_trainer(rig, figure, tmp_path):
     section = (ROOT / "docs/recipes.md").read_text().split("## A server beside a training job\n")[1]
-    config = rig.scratch / "recipe.toml"
+    config = tmp_path / "recipe.toml"
     config.write_text(re.search(r"```toml\n(.*?)```", section, re.DOTALL)[1])
     children = []
     for name, (module, model) in PROGRAMS.items():
-        script = rig.scratch / name
+        script = tmp_path / name
         script.write_text(f"import runpy\nrunpy.run_module('tools.rig.workers.{module}', run_name='__main__')\n")
         children.append(rig.start(name, [sys.executable, str(script)], Gate("recipe", flags=["--config", str(config)])))
         children[-1].send("load", names=[model])
