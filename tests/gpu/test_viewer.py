@@ -13,6 +13,8 @@ from tools.rig.troubles import SCENES, cure
 
 # The decoder's samples are tokens, 16 to a reply.
 SAMPLES = {"encoder": 100, "resnet": 100, "decoder": 16 * 40}
+# PyTorch's own code around a graph's launch, which cugate does not see, takes up to this long after a rest.
+UNSEEN_US = 200
 
 
 def own_requests(answer):
@@ -44,7 +46,7 @@ def test_request_latency_agrees_with_the_servers_own_timing(rig, figure):
     trainer.ask("stop")
     rig.stop()
 
-    misses = set()
+    wrong, low = [], []
     for name, beside, own, start, end in phases:
         records = [record for record in rig.records(servers[name], "requests") if start < record["ts"] / 1e6 < end]
         buckets = itertools.chain.from_iterable(record["times"] for record in records)
@@ -56,16 +58,16 @@ def test_request_latency_agrees_with_the_servers_own_timing(rig, figure):
             f"{name}, {beside}: p50 {p50} us for its own {median:.0f}, p99 {p99} us for {own[rank]:.0f};"
             f" {delay} us of the p50 put down to neighbours; {len(seen)} requests for {len(own) + 1}"
         )
-        checks = {
-            "p50": abs(p50 - median) <= 0.1 * median,
-            "p99": 0.9 * own[rank - 1] <= p99 <= 1.1 * own[rank],
-            "count": abs(len(seen) - len(own)) <= 0.1 * len(own),
-        }
-        misses |= {(name, check) for check, holds in checks.items() if not holds}
-    assert misses <= {("resnet", "p99")}
+        if abs(len(seen) - len(own)) > 0.1 * len(own):
+            wrong.append(f"{name}, {beside}: count")
+        for which, ours, least, most in [("p50", p50, median, median), ("p99", p99, own[rank - 1], own[rank])]:
+            if not 0.9 * least <= ours <= 1.1 * most:
+                explained = name == "resnet" and 0.9 * (least - UNSEEN_US) <= ours < least
+                (low if explained else wrong).append(f"{name}, {beside}: {which}")
+    assert not wrong
     assert "\nRequests\n  Process " in rig.cugate("requests", "report", "--pid", str(servers["encoder"].pid))
-    if misses:
-        pytest.xfail("the 1 ms server's own code before its launch takes over a tenth of its p99, and is not seen")
+    if low:
+        pytest.xfail(f"over 10% low, by the 1 ms server's own code around its launch: {'; '.join(low)}")
 
 
 @pytest.mark.parametrize("name", SCENES)
