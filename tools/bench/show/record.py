@@ -33,6 +33,7 @@ def _play(rig: Rig) -> None:
     def serve(seconds: float, gap_scale: float) -> None:
         end = time.monotonic() + pace * seconds
         while time.monotonic() < end:
+            time.sleep(0.015 * gap_scale)  # the worker does not rest before its first request
             server.ask("serve", name="encoder", samples=8, seed=next(seeds), gap_scale=gap_scale)
 
     began, seeds = time.monotonic(), itertools.count()
