@@ -18,7 +18,7 @@
 namespace cugate::board {
 
 inline constexpr std::uint64_t magic = 0x4442657461677563;  // "cugateBD"
-inline constexpr std::uint32_t layout_version = 6;
+inline constexpr std::uint32_t layout_version = 7;
 
 template <class T>
 using Shared = std::atomic<T>;
@@ -57,8 +57,9 @@ struct GpuMemory {
   Shared<std::uint64_t> evicted;  // all the bytes that evictors have freed; it wraps
 };
 
-// Whether programs without cugate are on the GPU. Where that cannot be told, they count as busy.
-enum class Strangers : std::uint8_t { busy, idle, none };
+// Whether programs without cugate are on the GPU. Where that cannot be told, they count as busy. `unsure` counts as
+// idle: one survey has found memory that nobody accounts for.
+enum class Strangers : std::uint8_t { busy, unsure, idle, none };
 
 // What members have found out about the GPU's scheduler. Written by any member.
 struct Scheduling {
@@ -311,8 +312,9 @@ struct Account {
     };
     Shared<std::uint64_t> count;
     std::array<Shared<std::uint64_t>, request_bounds.size()> under_bound;
-    Shared<Duration> time, delay;  // their sum, and the part of it that neighbours caused
-    Shared<std::uint64_t> recent;  // how many; the rest is about those
+    Shared<Duration> time, delay;               // their sum, and the part of it that neighbours caused
+    Shared<std::uint64_t> recent;               // how many; the rest is about those
+    Shared<Duration> recent_time, recent_rest;  // their sum, and that of the rests before them
     Quantile p50, p99;
     Neighbour behind;
   } requests;

@@ -1,5 +1,8 @@
 // Asks NVML what else is on the GPU: programs without cugate, and a display. One member asks for all, and the answer
 // stands on the board. One thread, which holds no lock: the first call loads NVML.
+//
+// A member that starts, ends, allocates or frees can look like a stranger for a moment. A wrong "busy" takes everyone's
+// slices away for a second, so memory that nobody accounts for must last until the next survey.
 #pragma once
 
 #include <optional>
@@ -19,7 +22,7 @@ class Survey {
   Surroundings look(const board::OwnSlot& own_slot, Time now);
 
  private:
-  Strangers find_strangers(const board::OwnSlot& own_slot, Time now);
+  Strangers find_strangers(const board::OwnSlot& own_slot, Strangers before, Time now);
   void publish_own_memory(const board::OwnSlot& own_slot) const;
 
   const std::string uuid_;

@@ -154,7 +154,7 @@ def test_the_death_of_either_process_of_the_slice_test_is_no_problem_and_leaves_
 
 
 def test_mig_a_foreign_board_and_a_toolkit_that_is_too_new(world):
-    (world.board_dir / "GPU-old.board6").write_text("junk")
+    (world.board_dir / "GPU-old.board7").write_text("junk")
     nvcc = world.path / "nvcc"
     nvcc.write_text("#!/bin/sh\necho 'Cuda compilation tools, release 99.1, V99.1.7'")
     nvcc.chmod(0o755)

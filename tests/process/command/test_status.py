@@ -122,9 +122,9 @@ def test_names_stay_text(world):
 def test_a_broken_board_is_named_and_hides_no_other(world):
     puppet = world.start()
     puppet("cu.context(); cu.spin(1)")
-    (world.board_dir / "GPU-0.board6").write_text("short")
+    (world.board_dir / "GPU-0.board7").write_text("short")
     result = world.cugate("status", "--json")
-    assert result.returncode == 1 and "GPU-0.board6 is not a cugate board" in result.stderr
+    assert result.returncode == 1 and "GPU-0.board7 is not a cugate board" in result.stderr
     assert json.loads(result.stdout)["gpus"][0]["processes"][0]["pid"] == puppet.pid
 
 

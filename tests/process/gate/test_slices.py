@@ -7,6 +7,7 @@ from gating import PATIENT, hold, keep_busy, knock, member, reach, ready
 from harness import until
 
 DRIVERS, LONG = 2048, 10_000
+STRANGER = "a program without cugate may be busy"
 
 
 def has(world, puppet, compute):
@@ -78,6 +79,47 @@ def test_a_program_without_cugate_is_never_starved_and_starves_nobody(world):
     keep_busy(stranger, stop)
     has(world, trainer, DRIVERS), has(world, server, DRIVERS)
     assert world.slices(stranger.pid) == (DRIVERS, DRIVERS, 0, 0)
+
+
+def next_survey(*puppets):
+    """Until one of them has asked NVML for the GPU's processes again."""
+    count = "ctypes.CDLL('libnvidia-ml.so.1').nvmlSimCalls(b'nvmlDeviceGetGraphicsRunningProcesses')"
+    before = sum(puppet(count) for puppet in puppets)
+    until(lambda: sum(puppet(count) for puppet in puppets) > before)
+
+
+def test_memory_that_a_member_takes_during_a_survey_is_no_strangers(world):
+    world.env["CUGATE_SIM_STALL"] = "nvmlDeviceGetMemoryInfo:150"
+    server, trainer = pair(world)
+    has(world, server, LONG), has(world, trainer, 1)
+    for _ in range(5):
+        next_survey(server, trainer)
+        trainer("cu.alloc(512 << 20)")
+    next_survey(server, trainer)
+    assert not world.logs("slices", reason=STRANGER)
+
+
+def test_a_member_that_is_slow_to_end_is_no_busy_stranger(world):
+    server, trainer = pair(world)
+    has(world, trainer, 1)
+    trial = world.start()
+    # Before cugate's own exit handler is installed, and so run after it. The process then keeps its context.
+    trial("c = ctypes.CDLL(None); c.on_exit(c.pause, None); cu.context(); s = cu.stream()")
+    trial("cu.spin(10_000, s, times=50); cu.sync()")
+    trial.begin("ctypes.CDLL(None).exit(0)")
+    until(lambda: world.logs("detach", pid=trial.pid))
+    for _ in range(4):
+        next_survey(server, trainer)
+    assert not world.logs("slices", reason=STRANGER)
+
+
+def test_a_stranger_that_nvml_does_not_list_counts_as_busy(world):
+    world.env["CUGATE_SIM_FAIL"] = "nvmlDeviceGetComputeRunningProcesses:3"
+    server, trainer = pair(world)
+    has(world, trainer, 1)
+    ready(world, preload=False)("cu.alloc(1 << 30)")
+    has(world, trainer, DRIVERS), has(world, server, DRIVERS)
+    until(lambda: world.logs("slices", reason=STRANGER))
 
 
 def test_without_nvml_slices_are_left_alone(world):

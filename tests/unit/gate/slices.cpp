@@ -126,7 +126,7 @@ TEST_CASE("slices keep the safety rules on any board") {
       if (dice() % 8 == 0) member.heartbeat = machine.now - 1s;
     }
     machine.decide();
-    const Surroundings around{static_cast<Strangers>(dice() % 3), dice() % 2 != 0};
+    const Surroundings around{static_cast<Strangers>(dice() % 4), dice() % 2 != 0};
     for (std::size_t i = 0; i < machine.snapshot.count; ++i) {
       const Duration slice = choose_slices(machine.snapshot, machine.decision, i, around, machine.now).compute;
       const bool tiny = slice != drivers && slice < 250us;
