@@ -8,6 +8,9 @@
 
 namespace cugate::base {
 
+// A few bursts are a program's start, and hardly any rest is a trainer's hiccup. `time` is in bursts, out of `all`.
+inline bool is_service(double bursts, double time, double all) { return bursts >= 10 && time < 0.95 * all; }
+
 class Latencies {
  public:
   // Sums over some requests. Times are microseconds.

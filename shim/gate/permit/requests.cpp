@@ -27,7 +27,7 @@ void Requests::waited(Time from, Time to, const std::optional<Blocker>& holder) 
 
 void Requests::work_ended(const Burst& burst) {
   close(burst.began, false, burst.ended);
-  if (!open_) request_ = {.began = burst.began};
+  if (!open_) rest_ = burst.began - std::exchange(request_, {.began = burst.began}).ended;
   open_ = burst;
   request_.ended = burst.ended;
   request_.blockers.add(unassigned_);
@@ -57,6 +57,7 @@ void Requests::count(const Request& request) {
   if (request.length() > batch_.slowest.length()) batch_.slowest = request;
   recent_[0].latencies.add(one);
   recent_[0].blockers.add(request.blockers);
+  recent_[0].rest += rest_;
 }
 
 RequestBatch Requests::take_batch() { return std::exchange(batch_, {}); }
@@ -76,6 +77,8 @@ void Requests::publish(board::Account::Requests& shared, Time now) {
   shared.time = whole(total_.time);
   shared.delay = whole(total_.delay);
   shared.recent = static_cast<std::uint64_t>(recent.latencies.total().count);
+  shared.recent_time = whole(recent.latencies.total().time);
+  shared.recent_rest = recent_[0].rest + recent_[1].rest;
   for (const auto& [rank, quantile] : {std::pair(0.5, &shared.p50), std::pair(0.99, &shared.p99)}) {
     const base::Latencies::Sum request = recent.latencies.quantile(rank);
     quantile->time = whole(request.time);

@@ -49,6 +49,7 @@ class Requests {
   Request memory_wait_;  // the latest run of them
   std::optional<Burst> open_;
   Request request_;  // what the open burst comes to
+  Duration rest_{};  // before that
 
   RequestBatch batch_;
   base::Latencies::Sum total_;
@@ -57,6 +58,7 @@ class Requests {
   struct Recent {
     base::Latencies latencies;
     Blockers blockers;
+    Duration rest{};
   };
   std::array<Recent, 2> recent_;
   Time recent_since_{};

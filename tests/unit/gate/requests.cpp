@@ -102,6 +102,23 @@ TEST_CASE("a request spans short gaps and the wait for memory before it, and cou
   CHECK((batch.slowest.length() == 110ms && batch.slowest.delay() == 104ms));
 }
 
+TEST_CASE("a trainer's hiccups are no requests, however many bursts its start had") {
+  const auto serves = [](Duration work, Duration rest) {
+    Requests requests;
+    cugate::board::Account::Requests shared{};
+    Time now = 1h;
+    for (int burst = 0; burst < 40; ++burst) {
+      const Time began = now += burst < 20 ? 10ms : rest;
+      requests.work_ended({began, now += burst < 20 ? 1ms : work, true});
+      requests.publish(shared, now);
+    }
+    const Duration time = shared.recent_time, all = time + shared.recent_rest.load();
+    return cugate::base::is_service(shared.count, time.count(), all.count());
+  };
+  CHECK_FALSE(serves(4s, 50ms));
+  CHECK((serves(4s, 1s) && serves(4ms, 3ms) && serves(4ms, 60s)));
+}
+
 TEST_CASE("quantiles are within a bucket of the true ones") {
   cugate::base::Latencies latencies;
   for (int i = 1; i <= 1000; ++i) latencies.add({1, 100.0 * i, i > 900 ? 50.0 * i : 0});

@@ -32,6 +32,8 @@ Requests read_requests(const board::Account::Requests& shared) {
   Requests requests{.time = total(shared.time),
                     .delay = total(shared.delay),
                     .recent = shared.recent,
+                    .recent_time = total(shared.recent_time),
+                    .recent_rest = total(shared.recent_rest),
                     .p50 = {total(shared.p50.time), total(shared.p50.delay)},
                     .p99 = {total(shared.p99.time), total(shared.p99.delay)},
                     .behind = read_neighbour(shared.behind)};

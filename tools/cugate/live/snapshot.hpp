@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "shim/base/latencies.hpp"
 #include "shim/board/board.hpp"
 #include "tools/cugate/text/time_spent.hpp"
 
@@ -32,11 +33,14 @@ struct Requests {
   std::array<std::uint64_t, board::request_bounds.size()> under_bound{};
   Duration time{}, delay{};
   std::uint64_t recent = 0;  // the rest is about those
+  Duration recent_time{}, recent_rest{};
   Quantile p50, p99;
   std::optional<Neighbour> behind;
 
-  // A few bursts are a program's start, and no service.
-  bool are_regular() const { return recent > 0 && count >= 10; }
+  bool are_regular() const {
+    const auto time = static_cast<double>(recent_time.count());
+    return base::is_service(count, time, time + recent_rest.count());
+  }
 };
 
 // One process on one GPU's board. Its totals lag by up to 200 ms.

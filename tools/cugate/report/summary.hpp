@@ -78,8 +78,7 @@ struct Lane {
 
   double memory_wait() const { return std::max(sampled_memory_wait, logged_memory_wait); }
   text::TimeSpent spent() const { return {received, switched, paused - throttled, throttled, memory_wait()}; }
-  // A few bursts are a program's start, and hardly any rest is a trainer's hiccup.
-  bool serves() const { return requests.total().count >= 10 && requests.total().time < 0.95 * serving.micros(); }
+  bool serves() const { return base::is_service(requests.total().count, requests.total().time, serving.micros()); }
 };
 
 struct Gpu {
