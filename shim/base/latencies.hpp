@@ -9,7 +9,7 @@
 namespace cugate::base {
 
 // A few bursts are a program's start, and hardly any rest is a trainer's hiccup. `time` is in bursts, out of `all`.
-inline bool is_service(double bursts, double time, double all) { return bursts >= 10 && time < 0.95 * all; }
+inline bool is_service(auto bursts, auto time, auto all) { return bursts >= 10 && time < 0.95 * all; }
 
 class Latencies {
  public:

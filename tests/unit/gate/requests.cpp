@@ -113,7 +113,7 @@ TEST_CASE("a trainer's hiccups are no requests, however many bursts its start ha
       requests.publish(shared, now);
     }
     const Duration time = shared.recent_time, all = time + shared.recent_rest.load();
-    return cugate::base::is_service(shared.count, time.count(), all.count());
+    return cugate::base::is_service(shared.count.load(), time, all);
   };
   CHECK_FALSE(serves(4s, 50ms));
   CHECK((serves(4s, 1s) && serves(4ms, 3ms) && serves(4ms, 60s)));

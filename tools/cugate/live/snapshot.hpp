@@ -37,10 +37,7 @@ struct Requests {
   Quantile p50, p99;
   std::optional<Neighbour> behind;
 
-  bool are_regular() const {
-    const auto time = static_cast<double>(recent_time.count());
-    return base::is_service(count, time, time + recent_rest.count());
-  }
+  bool are_regular() const { return base::is_service(count, recent_time, 1.0 * recent_time + recent_rest); }
 };
 
 // One process on one GPU's board. Its totals lag by up to 200 ms.
