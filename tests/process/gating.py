@@ -36,7 +36,8 @@ def reach(world, puppet, state):
 def hold(world, puppet):
     """Starts a kernel that runs until the returned word is set."""
     running, release = world.word(), world.word()
-    puppet(f"cu.signal({running}, s); cu.await_({release}, s)")
+    # One kernel, since a turn can end between two.
+    puppet(f"cu.launch('occupy', cu.word({release}), cu.word({running}), stream=s)")
     until(lambda: running.value)
     return release
 

@@ -29,7 +29,7 @@ def test_a_program_can_feed_a_waiting_kernel_from_the_host(world, kind):
     feeder(f"for _ in range(12): {launch}", timeout=20)
     fed.set()
     feeder("cu.sync()")
-    assert detach(world, feeder)["launches"] == 14
+    assert detach(world, feeder)["launches"] == 13
 
 
 def test_the_timed_twin_stands_in_while_work_is_queued(world):
@@ -81,4 +81,4 @@ def test_idle_threads_and_streams_are_not_looked_at_and_count_again_when_they_wa
     assert not ran.value
     again.set()
     until(lambda: ran.value)
-    assert detach(world, engine)["launches"] == 8 * 16 + 3
+    assert detach(world, engine)["launches"] == 8 * 16 + 2

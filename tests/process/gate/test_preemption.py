@@ -18,7 +18,7 @@ def test_a_higher_priority_starts_at_once_and_queued_work_stops(world):
     go_on = queue_behind(world, trainer)
     release = hold(world, server)
     go_on.set()
-    until(lambda: world.journal(pid=trainer.pid, name="await"))
+    until(lambda: world.journal(pid=trainer.pid, name="occupy"))
     server("cu.spin(20000, cu.stream(), name='spin_server')")
     until(lambda: world.journal(name="spin_server"))
     assert not world.journal(name="spin")
@@ -27,7 +27,7 @@ def test_a_higher_priority_starts_at_once_and_queued_work_stops(world):
     assert len(world.journal(name="spin")) == 30
 
     record = detach(world, trainer)
-    assert record["launches"] == 32
+    assert record["launches"] == 31
     assert record["paused_us"] >= 20000
     assert {wait["behind_pid"] for wait in world.logs("wait", pid=trainer.pid)} == {server.pid}
     assert detach(world, server)["pause_points"] == 0
@@ -39,8 +39,8 @@ def test_without_preemption_a_higher_priority_is_only_first_in_line(world):
     release = hold(world, holder)
     knock(world, normal), knock(world, high)
     release.set()
-    until(lambda: len(world.journal(name="signal")) == 3)
-    assert [kernel.pid for kernel in world.journal(name="signal")] == [holder.pid, high.pid, normal.pid]
+    until(lambda: len(world.journal(name="signal")) == 2)
+    assert [kernel.pid for kernel in world.journal(name="signal")] == [high.pid, normal.pid]
 
 
 def test_a_starved_process_gets_a_turn_after_max_wait(world):
@@ -104,7 +104,7 @@ def test_without_pause_points_the_host_bounds_the_work_in_flight(world, refused)
     trainer(f"cu.fail('{refused}'); cu.spin(800, s); cu.sync()")
     go_on = hold(world, trainer)
     launched = trainer.begin("cu.spin(800, s, times=50)")
-    until(lambda: trainer.begin("cu.calls('cuLaunchKernel')", thread="look").result() >= 4)
+    until(lambda: trainer.begin("cu.calls('cuLaunchKernel')", thread="look").result() >= 3)
     release = hold(world, server)
     go_on.set()
     server("cu.spin(20000, cu.stream(), name='spin_server')")
@@ -112,7 +112,7 @@ def test_without_pause_points_the_host_bounds_the_work_in_flight(world, refused)
     assert len(world.journal(name="spin")) <= 4
     release.set()
     launched.result()
-    assert trainer("cu.sync(); cu.calls('cuLaunchKernel')") == 53
+    assert trainer("cu.sync(); cu.calls('cuLaunchKernel')") == 52
     (warning,) = until(lambda: world.logs("warning"))
     assert "from the host" in warning["message"]
 

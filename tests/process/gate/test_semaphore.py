@@ -14,7 +14,7 @@ def test_a_permit_is_held_until_the_kernels_end(world):
     ran = knock(world, second)
     release.set()  # The holder makes no further call, as one that does I/O without synchronising.
     until(lambda: ran.value)
-    (held,), (late,) = world.journal(name="await"), until(lambda: world.journal(pid=second.pid))
+    (held,), (late,) = world.journal(name="occupy"), until(lambda: world.journal(pid=second.pid))
     assert held.end <= late.start
     reach(world, first, "idle")
 

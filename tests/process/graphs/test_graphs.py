@@ -45,7 +45,7 @@ def test_a_capture_survives_the_gate_and_needs_no_permit(world, trainer, mode):
     until(lambda: trainer("cu.calls('cuEventQuery')") > queries + 2)
     assert trainer("cu.spin(10, t); open_capture.__exit__(); len(cu.nodes(open_capture.graph))") == 2
     go_on.set(), release.set()
-    assert detach(world, trainer)["launches"] == 202
+    assert detach(world, trainer)["launches"] == 201
 
 
 def kernels_after_a_pause(world, trainer, server, warm_launches):

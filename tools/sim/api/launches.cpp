@@ -11,7 +11,7 @@ namespace {
 // The size of each parameter that a behaviour reads.
 std::array<size_t, 3> parameter_sizes(Behaviour behaviour) {
   if (behaviour == Behaviour::add) return {8, 4, 4};
-  if (behaviour == Behaviour::probe) return {8, 8};
+  if (behaviour == Behaviour::probe || behaviour == Behaviour::occupy) return {8, 8};
   if (behaviour == Behaviour::nonzero) return {8, 8, 8};
   return {behaviour == Behaviour::nothing ? 0UL : 8UL};
 }

@@ -13,8 +13,9 @@ struct Module : Object {
 
 Behaviour behaviour_of(std::string_view name) {
   constexpr std::pair<std::string_view, Behaviour> words[] = {
-      {"spin", Behaviour::spin}, {"await", Behaviour::await}, {"signal", Behaviour::signal},
-      {"add", Behaviour::add},   {"probe", Behaviour::probe}, {"nonzero", Behaviour::nonzero}};
+      {"spin", Behaviour::spin},      {"await", Behaviour::await}, {"occupy", Behaviour::occupy},
+      {"signal", Behaviour::signal},  {"add", Behaviour::add},     {"probe", Behaviour::probe},
+      {"nonzero", Behaviour::nonzero}};
   for (const auto& [word, behaviour] : words) {
     if (name.find(word) != std::string_view::npos) return behaviour;
   }

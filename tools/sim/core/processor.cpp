@@ -15,7 +15,10 @@ constexpr uint64_t longest_spin = 1ULL << 60;
 const Kernel& kernel_of(Stream& stream) { return std::get<Kernel>(stream.front().work); }
 Behaviour behaviour_of(Stream& stream) { return kernel_of(stream).function->behaviour; }
 Nanos ready_since(Stream& stream) { return std::max(stream.clock, stream.front().submitted); }
-bool is_awaiting(Stream& stream) { return stream.progress.begun && behaviour_of(stream) == Behaviour::await; }
+bool is_awaiting(Stream& stream) {
+  return stream.progress.begun &&
+         (behaviour_of(stream) == Behaviour::await || behaviour_of(stream) == Behaviour::occupy);
+}
 bool is_probing(Stream& stream) { return stream.progress.begun && behaviour_of(stream) == Behaviour::probe; }
 bool is_resident(Stream& stream) { return is_awaiting(stream) || is_probing(stream); }
 
@@ -36,10 +39,14 @@ uint32_t* words_of(Stream& stream, uint64_t count, Access access, size_t argumen
   return nullptr;
 }
 
+void store_one(Stream& stream, size_t argument) {
+  if (uint32_t* word = words_of(stream, 1, Access::write, argument)) std::atomic_ref<uint32_t>{*word}.store(1);
+}
+
 void take_effect(Stream& stream) {
   const Arguments& arguments = kernel_of(stream).arguments;
   if (behaviour_of(stream) == Behaviour::signal) {
-    if (uint32_t* word = words_of(stream, 1, Access::write)) std::atomic_ref<uint32_t>{*word}.store(1);
+    store_one(stream, 0);
   } else if (behaviour_of(stream) == Behaviour::add) {
     uint32_t* const words = words_of(stream, arguments[1], Access::write);
     for (uint64_t i = 0; words && i < arguments[1]; ++i) words[i] += static_cast<uint32_t>(arguments[2]);
@@ -125,7 +132,10 @@ Stream* Processor::choose(Nanos& limit) const {
 
 bool Processor::run(Stream& stream, Nanos limit, Nanos now, Nanos& wake) {
   Progress& progress = stream.progress;
-  if (!progress.begun) progress = {.begun = true, .start = turn_.clock()};
+  if (!progress.begun) {
+    progress = {.begun = true, .start = turn_.clock()};
+    if (behaviour_of(stream) == Behaviour::occupy) store_one(stream, 1);
+  }
   if (is_resident(stream)) return true;
   const bool spins = behaviour_of(stream) == Behaviour::spin;
   const Nanos length(spins ? std::min(kernel_of(stream).arguments[0], longest_spin) : 0);

@@ -4,6 +4,7 @@
 //
 // - `spin` [nanoseconds (64 bits)] takes that much GPU time, and no CPU
 // - `await` [pointer to 32 bits] runs until they are not 0
+// - `occupy` [two pointers to 32 bits] is an `await` that stores 1 at the second as it begins
 // - `signal` [pointer to 32 bits] stores 1
 // - `add` [pointer, count (32 bits), value (32 bits)] adds the value to each 32-bit word
 // - `probe` [pointer to four 64-bit words, nanoseconds (64 bits)] runs for that much wall time, and stores what it saw
@@ -31,7 +32,7 @@ class SharedEvent;
 constexpr int greatest_priority = -5;
 
 // What a kernel does. Its name decides.
-enum class Behaviour { nothing, spin, await, signal, add, probe, nonzero };
+enum class Behaviour { nothing, spin, await, occupy, signal, add, probe, nonzero };
 
 using Arguments = std::array<uint64_t, 3>;
 
