@@ -27,6 +27,10 @@ class OwnSlot {
   Header& header() const { return board_.header(); }
   std::size_t index() const { return board_.locked_slot(); }
   Tenancy& mine() const { return layout().slots[index()].tenancy; }
+  // Whether that process's PID means the same to this one.
+  bool shares_pids(const Tenancy& other) const {
+    return other.identity.pid_namespace.load() == mine().identity.pid_namespace.load();
+  }
 
   // Others stop counting this process. The slot stays locked, so the GPU can go on reading its pause word.
   void vacate() const noexcept;

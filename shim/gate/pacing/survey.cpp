@@ -18,15 +18,11 @@ constexpr Duration longest_memory = 5s;
 // NVML lists a process, and has samples of its last kernels, for a while after it has left the board.
 constexpr Duration exit_time = 1500ms;
 
-bool shares_pids(const board::OwnSlot& own_slot, const board::Tenancy& member) {
-  return member.identity.pid_namespace.load() == own_slot.mine().identity.pid_namespace.load();
-}
-
 bool has_just_left(const board::OwnSlot& own_slot, int pid, Time now) {
   const auto& slots = own_slot.layout().slots;
   return std::any_of(slots.begin(), slots.begin() + own_slot.board().extent(), [&](const board::Slot& slot) {
     const board::Tenancy& last = slot.tenancy;
-    return !slot.present() && last.identity.pid.load() == pid && shares_pids(own_slot, last) &&
+    return !slot.present() && last.identity.pid.load() == pid && own_slot.shares_pids(last) &&
            last.demand.heartbeat.load() > now - exit_time;
   });
 }
@@ -60,7 +56,7 @@ Surroundings Survey::look(const board::OwnSlot& own_slot, Time now) {
 void Survey::publish_own_memory(const board::OwnSlot& own_slot) const {
   bool needed = false;
   own_slot.board().each_member(
-      [&](std::size_t, const board::Tenancy& member) { needed |= !shares_pids(own_slot, member); });
+      [&](std::size_t, const board::Tenancy& member) { needed |= !own_slot.shares_pids(member); });
   if (!needed) return;
   for (const driver::NvmlGpu::User& user : gpu_->users()) {
     if (user.pid == own_slot.mine().identity.pid.load()) own_slot.mine().totals.nvml_bytes = user.memory;
@@ -82,7 +78,7 @@ Strangers Survey::find_strangers(const board::OwnSlot& own_slot, Strangers befor
   if (!earlier || !later) return Strangers::busy;
   own_slot.board().each_member([&](std::size_t, const board::Tenancy& member) {
     const std::optional<int> pid =
-        shares_pids(own_slot, member) ? std::optional(member.identity.pid.load()) : std::nullopt;
+        own_slot.shares_pids(member) ? std::optional(member.identity.pid.load()) : std::nullopt;
     const auto is_it = [&](const GpuUser& user) { return user.pid == pid; };
     if (member.demand.has_slices.load() == 0 && std::none_of(listed.begin(), listed.end(), is_it)) return;
     members.push_back({pid, std::max(member.totals.nvml_bytes.load(), member.memory.used.load())});

@@ -97,7 +97,7 @@ bool Watcher::check_holders(Time now, bool reap) {
     Time lease = holder.demand.lease.load();
     if (lease < now || lease > now + lease_length - suspect_after) return;
     // The kernel can tell a stop from a busy CPU. Where it cannot be asked, the lease runs out.
-    const bool visible = holder.identity.pid_namespace.load() == own_slot.mine().identity.pid_namespace.load();
+    const bool visible = own_slot.shares_pids(holder);
     found |=
         visible && is_stopped(holder.identity.pid.load()) && holder.demand.lease.compare_exchange_strong(lease, {});
   });
