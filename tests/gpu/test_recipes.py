@@ -1,21 +1,20 @@
 """The config of docs/recipes.md for a server beside a training job, as written, with PyTorch programs of those names."""
 
 import json
-import re
 import sys
 
 from tools.bench.session import serve
 from tools.rig.child import LOAD_SECONDS
-from tools.rig.rig import ROOT, Gate
+from tools.rig.recipes import recipe
+from tools.rig.rig import Gate
 from tools.rig.stats import percentile
 
 PROGRAMS = {"serve.py": ("servers", "encoder"), "train.py": ("trainers", "eager")}
 
 
 def test_the_config_puts_a_server_ahead_of_a_trainer(rig, figure, tmp_path):
-    section = (ROOT / "docs/recipes.md").read_text().split("## A server beside a training job\n")[1]
     config = tmp_path / "recipe.toml"
-    config.write_text(re.search(r"```toml\n(.*?)```", section, re.DOTALL)[1])
+    config.write_text(recipe("A server beside a training job"))
     children = []
     for name, (module, model) in PROGRAMS.items():
         script = tmp_path / name

@@ -1,16 +1,12 @@
 """The configs of docs/recipes.md do what the page says, and so does Slurm's prolog. tests/cluster/ has the real Slurm."""
 
 import json
-import re
 
 import pytest
 from harness import BUILD, ROOT, GiB, MiB, until
 from lab import Lab
 
-
-def recipe(title, index=0):
-    section = (ROOT / "docs/recipes.md").read_text().split(f"## {title}\n")[1]
-    return re.findall(r"```toml\n(.*?)```", section, re.DOTALL)[index]
+from tools.rig.recipes import recipe
 
 
 def status(world, puppet):
