@@ -40,7 +40,7 @@ def test_without_preemption_a_higher_priority_is_only_first_in_line(world):
     knock(world, normal), knock(world, high)
     release.set()
     until(lambda: len(world.journal(name="signal")) == 2)
-    assert [kernel.pid for kernel in world.journal(name="signal")] == [high.pid, normal.pid]
+    assert [kernel.pid for kernel in world.journal()] == [holder.pid, high.pid, normal.pid]
 
 
 def test_a_starved_process_gets_a_turn_after_max_wait(world):
