@@ -113,13 +113,15 @@ def test_a_member_that_is_slow_to_end_is_no_busy_stranger(world):
     assert not world.logs("slices", reason=STRANGER)
 
 
-def test_a_stranger_that_nvml_does_not_list_counts_as_busy(world):
+def test_a_stranger_that_nvml_does_not_list_counts_as_busy_from_the_second_survey(world):
     world.env["CUGATE_SIM_FAIL"] = "nvmlDeviceGetComputeRunningProcesses:3"
-    server, trainer = pair(world)
+    # Without NVML the server leaves every survey to the trainer, which so acts on each answer.
+    server, trainer = pair(world, CUGATE_SIM_FAIL="nvmlInit:9")
     has(world, trainer, 1)
     ready(world, preload=False)("cu.alloc(1 << 30)")
     has(world, trainer, DRIVERS), has(world, server, DRIVERS)
-    until(lambda: world.logs("slices", reason=STRANGER))
+    until(lambda: world.logs("slices", pid=trainer.pid, reason=STRANGER))
+    assert [record["compute_us"] for record in world.logs("slices", pid=trainer.pid)][-3:] == [1, 250, 0]
 
 
 def test_without_nvml_slices_are_left_alone(world):
