@@ -29,6 +29,7 @@ def main() -> None:
             arguments.dir.mkdir(parents=True, exist_ok=True)
             record(arguments.build, arguments.dir)
         else:
+            arguments.out.mkdir(parents=True, exist_ok=True)
             draw(arguments.build, arguments.dir / "showcase.tar.gz", arguments.out, arguments.at)
     except (Failure, OSError, subprocess.SubprocessError) as error:
         sys.exit(f"showcase: {error}")
