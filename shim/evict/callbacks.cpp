@@ -50,7 +50,7 @@ bool CallbackEvictor::evict(const Eviction& eviction) {
                                    eviction.gpu.capacity, excess(eviction.wanted, freed)};
     // The call also ends if the body never runs.
     auto call_ends = std::make_shared<base::OnExit>([id, pressure] { end_call(id, pressure.device); });
-    runner_.run(name_of(id), eviction.limit, [this, id, callback, pressure, call_ends = std::move(call_ends)] {
+    runner_.run(name_of(id), eviction, [this, id, callback, pressure, call_ends = std::move(call_ends)] {
       call(id, *callback, pressure, gpu_);
       return true;
     });

@@ -12,6 +12,12 @@ Duration time_limit(const config::ProcessSettings& settings) {
   return std::max<Duration>(std::chrono::ceil<Duration>(settings.oom_wait / 2), 1s);
 }
 
+bool spill_follows(config::Evictor kind, EvictorSet allowed, const config::ProcessSettings& settings) {
+  const std::vector<config::Evictor> all = settings.evictors();
+  return (allowed & only(config::Evictor::spill)).any() &&
+         std::ranges::find(all, kind) < std::ranges::find(all, config::Evictor::spill);
+}
+
 }  // namespace
 
 EvictorSet EvictList::usable(const config::ProcessSettings& settings) const {
@@ -65,7 +71,8 @@ Size EvictList::run_one(config::Evictor kind, const Order& order, Size wanted,
     return excess(allocated, ledger_.allocated());
   };
   const Time began = base::now();
-  if (!find(kind)->evict({settings, order.reason, order.urgent, *before, wanted, time_limit(settings), freed_so_far}))
+  if (!find(kind)->evict({settings, order.reason, order.urgent, spill_follows(kind, order.allowed, settings), *before,
+                          wanted, time_limit(settings), freed_so_far}))
     return 0;
 
   Size freed = freed_so_far();

@@ -14,7 +14,8 @@ namespace cugate::evict {
 struct Eviction {
   const config::ProcessSettings& settings;
   std::string_view reason;
-  bool urgent;  // somebody waits, so it is worth holding a busy program's launches
+  bool urgent;         // somebody waits, so it is worth holding a busy program's launches
+  bool spill_follows;  // in this eviction, if more is wanted by then
   Usage gpu;
   Size wanted;
   Duration limit;               // on each piece of code that is not cugate's

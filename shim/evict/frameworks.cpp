@@ -113,7 +113,7 @@ bool FrameworkEvictor::evict(const Eviction& eviction) {
   if (queue_.waiting()) return false;
   // Half, so that the caches have the other half.
   const Duration patience = eviction.urgent ? eviction.limit / 2 : Duration::zero();
-  return runner_.run("the frameworks evictor", eviction.limit, [this, patience, limit = eviction.limit] {
+  return runner_.run("the frameworks evictor", eviction, [this, patience, limit = eviction.limit] {
     const bool acted = empty_caches(patience, limit);
     if (table_.any_postponed() && !freeing_postponed_.exchange(true))
       base::start_job([this] { free_postponed_when_possible(); });

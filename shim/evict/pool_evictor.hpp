@@ -16,7 +16,7 @@ class PoolEvictor final : public Evictor {
 
   bool has_work(const config::ProcessSettings&) const override { return pools_.any(); }
   bool evict(const Eviction& eviction) override {
-    return runner_.run("the pools evictor", eviction.limit, [this] { return trim(); });
+    return runner_.run("the pools evictor", eviction, [this] { return trim(); });
   }
 
  private:

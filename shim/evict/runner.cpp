@@ -4,6 +4,11 @@
 #include "shim/ledger/evictor_thread.hpp"
 
 namespace cugate::evict {
+namespace {
+
+constexpr Duration longest_beside_waiter = 250ms;
+
+}  // namespace
 
 std::string overran(Duration limit) {
   return " has not returned in " + config::format_duration(limit) + " (half of oom_wait)";
@@ -20,18 +25,32 @@ void Runner::prepare_thread() {
   driver::cuda().cuCtxSetCurrent(contexts_.first_on(gpu_.device.ordinal));
 }
 
-bool Runner::run(const std::string& name, Duration limit, std::function<bool()> body) {
-  std::erase_if(left_behind_, [](const auto& each) { return each.second.is_done(); });
+void Runner::warn_overran(const std::string& name, Duration limit) {
+  gpu_.warn_once(name + overran(limit) + "; it is left out until it does");
+}
+
+bool Runner::run(const std::string& name, const Eviction& eviction, std::function<bool()> body) {
+  const Duration limit = eviction.limit;
+  std::erase_if(left_behind_, [](const auto& each) { return each.second.job.is_done(); });
+  // One that was left early has had no warning.
+  for (const auto& [other, left] : left_behind_) {
+    if (!queue_.waiting() && base::now() - left.began > limit) warn_overran(other, limit);
+  }
   if (left_behind_.contains(name)) return false;
+  const Time began = base::now();
   const auto acted = std::make_shared<std::atomic<bool>>(true);
   const base::Job job = base::start_job([this, acted, body = std::move(body)] {
     prepare_thread();
     *acted = body();
   });
-  const auto is_done = [&] { return job.is_done(); };
-  if (!wait(limit, is_done, job.recheck(20ms)))
-    gpu_.warn_once(name + overran(limit) + "; it is left out until it does");
-  if (!job.ends_within({})) left_behind_.emplace(name, job);
+  Time no_waiter_at = began;
+  const auto is_done_or_blocked = [&] {
+    const Time now = base::now();
+    if (!eviction.spill_follows || !queue_.waiting()) no_waiter_at = now;
+    return job.is_done() || now - no_waiter_at >= longest_beside_waiter;
+  };
+  if (!wait(limit, is_done_or_blocked, job.recheck(20ms))) warn_overran(name, limit);
+  if (!job.ends_within({})) left_behind_.emplace(name, LeftBehind{job, began});
   return acted->load();
 }
 

@@ -4,12 +4,18 @@
 // That code may wait for the process's queued work, or for a lock whose owner is asleep at the gate. So while the
 // process is paused, the waiting thread makes it quiescent now and then: what is queued runs, and nothing new starts.
 // The intervals double, so that a slow evictor lets only a few launches through.
+//
+// It may also wait for the GIL or an allocator's lock, whose owner waits in the memory queue, behind the very neighbour
+// that asked for the eviction. A spill needs no such lock. So where one follows, and a thread of the program waits, the
+// code is soon left behind. Where none does, the neighbour stops waiting by itself: see EvictionRequest::advance().
 #pragma once
 
 #include <map>
 #include <string>
+#include "shim/admission/memory_queue.hpp"
 #include "shim/base/job.hpp"
 #include "shim/contexts/contexts.hpp"
+#include "shim/evict/evictor.hpp"
 #include "shim/evict/launch_hold.hpp"
 #include "shim/ledger/own_gpu.hpp"
 
@@ -20,13 +26,14 @@ std::string overran(Duration limit);
 
 class Runner {
  public:
-  Runner(ledger::OwnGpu& gpu, contexts::Contexts& contexts, gate::Gate& gate, LaunchHold& launch_hold)
-      : gpu_(gpu), contexts_(contexts), gate_(gate), launch_hold_(launch_hold) {}
+  Runner(ledger::OwnGpu& gpu, contexts::Contexts& contexts, gate::Gate& gate, const admission::MemoryQueue& queue,
+         LaunchHold& launch_hold)
+      : gpu_(gpu), contexts_(contexts), gate_(gate), queue_(queue), launch_hold_(launch_hold) {}
 
   // Runs `body` with the GPU's context current and capture relaxed, and returns its answer. A body that is still
-  // running after `limit` is left behind with a warning, and counts as true, so it must own whatever it uses. Until it
-  // returns, another of that name is not run, and counts as false. Throws std::system_error if no thread can start.
-  bool run(const std::string& name, Duration limit, std::function<bool()> body);
+  // running after the limit is left behind with a warning, and counts as true, so it must own whatever it uses. Until
+  // it returns, another of that name is not run, and counts as false. Throws std::system_error if no thread can start.
+  bool run(const std::string& name, const Eviction& eviction, std::function<bool()> body);
   // Waits in the same way for anything else. False on a timeout.
   bool wait(Duration limit, const std::function<bool()>& is_done, const base::Recheck& recheck = {});
 
@@ -35,14 +42,21 @@ class Runner {
   bool is_closed() const { return closed_.load(); }
 
  private:
+  struct LeftBehind {
+    base::Job job;
+    Time began;
+  };
+
   void prepare_thread();
+  void warn_overran(const std::string& name, Duration limit);
   bool is_paused();
 
   ledger::OwnGpu& gpu_;
   contexts::Contexts& contexts_;
   gate::Gate& gate_;
+  const admission::MemoryQueue& queue_;
   LaunchHold& launch_hold_;
-  std::map<std::string, base::Job> left_behind_;
+  std::map<std::string, LeftBehind> left_behind_;
   std::atomic<bool> closed_{false};
 };
 

@@ -63,7 +63,7 @@ class GpuMemory {
   allocate::Allocator allocator_{
       gpu_, ledger_, pools_, caches_, probe_, reserve_, queue_, shared_.captures, shared_.live_graphs, gate_};
 
-  evict::Runner runner_{gpu_, shared_.contexts, gate_, shared_.launch_hold};
+  evict::Runner runner_{gpu_, shared_.contexts, gate_, queue_, shared_.launch_hold};
   evict::CallbackEvictor callbacks_{gpu_, shared_.contexts, shared_.captures, runner_};
   evict::PoolEvictor pool_evictor_{shared_.contexts, pools_, caches_, gate_, shared_.launch_hold, runner_};
   evict::FrameworkEvictor frameworks_{gpu_,          shared_.contexts, shared_.captures,    shared_.live_graphs,
