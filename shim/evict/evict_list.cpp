@@ -60,8 +60,7 @@ EvictList::Result EvictList::run(const Order& order, const config::ProcessSettin
 Size EvictList::run_one(config::Evictor kind, const Order& order, Size wanted,
                         const config::ProcessSettings& settings) {
   // Tells the readers of free memory that a rise may be this evictor's doing: see readings.hpp.
-  gpu_.mine().evicting = 1;
-  const base::OnExit done([this] { gpu_.mine().evicting = 0; });
+  const base::OnExit done([this, outer = gpu_.mine().evicting.exchange(1)] { gpu_.mine().evicting = outer; });
   const std::optional<Usage> before = probe_.poll();
   if (!before) return 0;
   probe_.refresh_pools();
@@ -71,11 +70,22 @@ Size EvictList::run_one(config::Evictor kind, const Order& order, Size wanted,
     return excess(allocated, ledger_.allocated());
   };
   const Time began = base::now();
-  if (!find(kind)->evict({settings, order.reason, order.urgent, spill_follows(kind, order.allowed, settings), *before,
-                          wanted, time_limit(settings), freed_so_far}))
-    return 0;
+  std::optional<Size> spilled_ahead;
+  const auto spill_ahead = [&] {
+    constexpr auto spill = config::Evictor::spill;
+    if (spilled_ahead || !spill_follows(kind, order.allowed, settings) || freed_so_far() >= wanted) return;
+    // This may wait, and a capture is held off only for a while.
+    if (!find(spill)->prepare(order.reason, began + time_limit(settings))) return;
+    const Size missing = excess(wanted, freed_so_far());
+    if (missing != 0 && !captures_.any() && !runner_.is_closed())
+      spilled_ahead = run_one(spill, order, missing, settings);
+  };
+  const bool acted = find(kind)->evict(
+      {settings, order.reason, order.urgent, *before, wanted, time_limit(settings), freed_so_far, spill_ahead});
+  const Size spilled = spilled_ahead.value_or(0);
+  if (!acted) return spilled;
 
-  Size freed = freed_so_far();
+  Size freed = excess(freed_so_far(), spilled);
   // The GPU's figure also moves with the neighbours, so it counts only where another program may have done the freeing.
   const Usage after = probe_.poll().value_or(*before);
   if (kind == config::Evictor::command && freed == 0) freed = excess(before->used, after.used);
@@ -87,7 +97,7 @@ Size EvictList::run_one(config::Evictor kind, const Order& order, Size wanted,
                           .number("wanted", wanted)
                           .number("freed", freed)
                           .time("duration_us", base::now() - began));
-  return freed;
+  return freed + spilled;
 }
 
 }  // namespace cugate::evict

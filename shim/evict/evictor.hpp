@@ -14,12 +14,12 @@ namespace cugate::evict {
 struct Eviction {
   const config::ProcessSettings& settings;
   std::string_view reason;
-  bool urgent;         // somebody waits, so it is worth holding a busy program's launches
-  bool spill_follows;  // in this eviction, if more is wanted by then
+  bool urgent;  // somebody waits, so it is worth holding a busy program's launches
   Usage gpu;
   Size wanted;
-  Duration limit;               // on each piece of code that is not cugate's
-  std::function<Size()> freed;  // so far
+  Duration limit;                     // on each piece of code that is not cugate's
+  std::function<Size()> freed;        // so far
+  std::function<void()> spill_ahead;  // makes the spill now, if one was to follow
 };
 
 class Evictor {

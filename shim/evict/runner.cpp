@@ -6,6 +6,7 @@
 namespace cugate::evict {
 namespace {
 
+// A body that has run for this long beside a thread that waits for memory may be waiting for that thread.
 constexpr Duration longest_beside_waiter = 250ms;
 
 }  // namespace
@@ -25,33 +26,33 @@ void Runner::prepare_thread() {
   driver::cuda().cuCtxSetCurrent(contexts_.first_on(gpu_.device.ordinal));
 }
 
-void Runner::warn_overran(const std::string& name, Duration limit) {
-  gpu_.warn_once(name + overran(limit) + "; it is left out until it does");
-}
-
 bool Runner::run(const std::string& name, const Eviction& eviction, std::function<bool()> body) {
-  const Duration limit = eviction.limit;
-  std::erase_if(left_behind_, [](const auto& each) { return each.second.job.is_done(); });
-  // One that was left early has had no warning.
-  for (const auto& [other, left] : left_behind_) {
-    if (!queue_.waiting() && base::now() - left.began > limit) warn_overran(other, limit);
-  }
+  std::erase_if(left_behind_, [](const auto& each) { return each.second.is_done(); });
   if (left_behind_.contains(name)) return false;
-  const Time began = base::now();
   const auto acted = std::make_shared<std::atomic<bool>>(true);
   const base::Job job = base::start_job([this, acted, body = std::move(body)] {
     prepare_thread();
     *acted = body();
   });
+  if (!wait_for_job(job, eviction)) gpu_.warn_once(name + overran(eviction.limit) + "; it is left out until it does");
+  if (!job.ends_within({})) left_behind_.emplace(name, job);
+  return acted->load();
+}
+
+bool Runner::wait_for_job(const base::Job& job, const Eviction& eviction) {
+  const Time began = base::now();
   Time no_waiter_at = began;
+  const auto is_done = [&] { return job.is_done(); };
   const auto is_done_or_blocked = [&] {
     const Time now = base::now();
-    if (!eviction.spill_follows || !queue_.waiting()) no_waiter_at = now;
-    return job.is_done() || now - no_waiter_at >= longest_beside_waiter;
+    if (!queue_.waiting()) no_waiter_at = now;
+    return is_done() || now - no_waiter_at >= longest_beside_waiter;
   };
-  if (!wait(limit, is_done_or_blocked, job.recheck(20ms))) warn_overran(name, limit);
-  if (!job.ends_within({})) left_behind_.emplace(name, LeftBehind{job, began});
-  return acted->load();
+  if (!wait(eviction.limit, is_done_or_blocked, job.recheck(20ms))) return false;
+  if (is_done() || is_closed()) return true;
+  const Duration left = eviction.limit - (base::now() - began);
+  eviction.spill_ahead();
+  return wait(left, is_done, job.recheck(20ms));
 }
 
 bool Runner::wait(Duration limit, const std::function<bool()>& is_done, const base::Recheck& recheck) {

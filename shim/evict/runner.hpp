@@ -6,8 +6,8 @@
 // The intervals double, so that a slow evictor lets only a few launches through.
 //
 // It may also wait for the GIL or an allocator's lock, whose owner waits in the memory queue, behind the very neighbour
-// that asked for the eviction. A spill needs no such lock. So where one follows, and a thread of the program waits, the
-// code is soon left behind. Where none does, the neighbour stops waiting by itself: see EvictionRequest::advance().
+// that asked for the eviction. A spill needs no such lock, so one that was to follow is made meanwhile. Where there is
+// none, the neighbour stops waiting by itself: see EvictionRequest::advance().
 #pragma once
 
 #include <map>
@@ -42,13 +42,8 @@ class Runner {
   bool is_closed() const { return closed_.load(); }
 
  private:
-  struct LeftBehind {
-    base::Job job;
-    Time began;
-  };
-
   void prepare_thread();
-  void warn_overran(const std::string& name, Duration limit);
+  bool wait_for_job(const base::Job& job, const Eviction& eviction);
   bool is_paused();
 
   ledger::OwnGpu& gpu_;
@@ -56,7 +51,7 @@ class Runner {
   gate::Gate& gate_;
   const admission::MemoryQueue& queue_;
   LaunchHold& launch_hold_;
-  std::map<std::string, LeftBehind> left_behind_;
+  std::map<std::string, base::Job> left_behind_;
   std::atomic<bool> closed_{false};
 };
 

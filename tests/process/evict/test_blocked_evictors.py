@@ -2,13 +2,13 @@
 
 import pytest
 from harness import MiB, until
-from memory import NO_ROUNDS, OUT_OF_MEMORY, TORCH, evict, program, warnings
+from memory import NO_ROUNDS, OUT_OF_MEMORY, TORCH, program, record, watch
 
 # `lock` stands for the one that PyTorch holds through an allocation, and needs to empty its cache.
 HOLDER = f"""{TORCH}
 import threading
 lock, entered = threading.Lock(), threading.Event()
-cu.alloc(48 * MiB)
+blocks.extend(cu.alloc(4 * MiB) for _ in range(12))
 lock.acquire()
 def take_lock(*_):
     entered.set()
@@ -16,10 +16,10 @@ def take_lock(*_):
 """
 
 
-def behind_a_neighbour(world, evictor, oom_wait="1h", **options):
+def behind_a_neighbour(world, evictor, defaults="", **options):
     """The holder, whose evictor is blocked, the neighbour's allocation, and the holder's own, which waits behind it."""
     world.env["CUGATE_SIM_MEMORY"] = str(64 * MiB)
-    world.config(f'{NO_ROUNDS}[defaults]\noom_wait = "{oom_wait}"')
+    world.config(f'{NO_ROUNDS}[defaults]\noom_wait = "1h"\n{defaults}')
     holder = program(world, HOLDER + evictor, **options)
     theirs = program(world, "cu.alloc(2 * MiB); add_evictor(lambda _: None)").begin("try_alloc(32 * MiB)")
     until(lambda: holder("entered.is_set()"))
@@ -27,14 +27,15 @@ def behind_a_neighbour(world, evictor, oom_wait="1h", **options):
 
 
 @pytest.mark.parametrize(
-    "evictor", ["torch.cuda.empty_cache = take_lock", "add_evictor(take_lock)"], ids=["framework", "callback"]
+    ("name", "evictor"), [("frameworks", "torch.cuda.empty_cache = take_lock"), ("callbacks", "add_evictor(take_lock)")]
 )
-def test_a_spill_does_not_wait_for_the_evictor(world, evictor):
+def test_a_spill_does_not_wait_for_the_evictor(world, name, evictor):
     holder, theirs, own = behind_a_neighbour(world, evictor, CUGATE_SPILL="true")
     assert theirs.result() == 0
     own.result()
     holder("lock.release()")
-    assert not [message for message in warnings(world, holder) if "has not returned" in message]
+    assert record(world, "evict", evictor=name)["freed"] == 0
+    assert record(world, "evict", evictor="spill")["freed"] >= 18 * MiB
 
 
 def test_the_neighbour_does_not_wait_for_a_holder_that_cannot_spill(world):
@@ -42,12 +43,11 @@ def test_the_neighbour_does_not_wait_for_a_holder_that_cannot_spill(world):
     assert (theirs.result(), own.result()) == (OUT_OF_MEMORY, 0)
 
 
-def test_a_callback_that_was_left_early_and_never_returns_is_reported(world):
-    holder, _, own = behind_a_neighbour(world, "add_evictor(take_lock)", oom_wait="4s", CUGATE_SPILL="true")
-    own.result()
-
-    def is_reported():
-        evict(world, holder)
-        return any("callback 1 has not returned in 2s" in record["message"] for record in world.logs("warning"))
-
-    until(is_reported)
+def test_a_slow_callback_makes_up_for_a_spill_that_falls_short(world):
+    slow = "add_evictor(lambda _: (take_lock(), drop())); add_evictor(lambda _: None)"
+    holder, theirs, _ = behind_a_neighbour(world, slow, 'spill_limit = "4MiB"', CUGATE_SPILL="true")
+    assert 0 < record(world, "evict", evictor="spill")["freed"] <= 4 * MiB
+    watch(holder)
+    assert not theirs.done() and holder("len(calls)") == 1
+    holder("lock.release()")
+    assert theirs.result() == 0
