@@ -50,11 +50,13 @@ bool EvictionRequest::advance(std::uint64_t wanted) {
   const auto is_awaited = [&](Asked& asked) {
     const Memory& peer = asked.slot->tenancy.memory;
     // One that is moving memory is not slow. Asking the next meanwhile would move the same amount again.
-    if (const std::uint64_t spilled = peer.spilled.load(); spilled > std::exchange(asked.spilled, spilled))
+    if (const std::uint64_t spilled = peer.spilled.load(); spilled > std::exchange(asked.spilled, spilled)) {
       moved_at_ = asked.at = now;
+      asked.has_moved = true;
+    }
     // A peer that waits in an allocation of its own may hold the very lock that its evictors need.
-    // Spilling needs no such lock.
-    const bool may_be_stuck = peer.wait.since.load() != Time{} && peer.spillable.load() == 0;
+    // Spilling needs no such lock, and one that has spilled all that it can may yet have a slow evictor to finish.
+    const bool may_be_stuck = peer.wait.since.load() != Time{} && peer.spillable.load() == 0 && !asked.has_moved;
     return poll(asked) == State::pending && (!may_be_stuck || now - asked.at < slow_answer);
   };
   const bool any_awaited = std::count_if(asked_.begin(), asked_.end(), is_awaited) != 0;

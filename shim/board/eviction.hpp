@@ -47,6 +47,7 @@ class EvictionRequest {
     Request request;
     Time at;  // when it was asked, or last seen to move memory
     std::uint64_t spilled;
+    bool has_moved = false;
     Inbox::Entry* entry = nullptr;  // null while the inbox is full
     std::optional<std::uint64_t> freed{};
   };

@@ -2,13 +2,14 @@
 
 import pytest
 from harness import MiB, until
-from memory import NO_ROUNDS, OUT_OF_MEMORY, TORCH, program, record, watch
+from memory import NO_ROUNDS, OUT_OF_MEMORY, TORCH, program, record, status
 
 # `lock` stands for the one that PyTorch holds through an allocation, and needs to empty its cache.
 HOLDER = f"""{TORCH}
 import threading
 lock, entered = threading.Lock(), threading.Event()
 blocks.extend(cu.alloc(4 * MiB) for _ in range(12))
+for block in blocks: cu.call("cuMemsetD8_v2", block, 1, 4 * MiB)  # zeros would take no room on the host
 lock.acquire()
 def take_lock(*_):
     entered.set()
@@ -47,7 +48,7 @@ def test_a_slow_callback_makes_up_for_a_spill_that_falls_short(world):
     slow = "add_evictor(lambda _: (take_lock(), drop())); add_evictor(lambda _: None)"
     holder, theirs, _ = behind_a_neighbour(world, slow, 'spill_limit = "4MiB"', CUGATE_SPILL="true")
     assert 0 < record(world, "evict", evictor="spill")["freed"] <= 4 * MiB
-    watch(holder)
+    until(lambda: theirs.done() or status(world, holder)["memory_wait_us"] > 1_500_000)
     assert not theirs.done() and holder("len(calls)") == 1
     holder("lock.release()")
     assert theirs.result() == 0
