@@ -1,7 +1,8 @@
 // One way in which a process gives memory back on one GPU. Each word of the `evict` setting has one.
 //
-// The eviction's own thread calls prepare() and evict(), for one evictor at a time. The other two are called by the
-// threads that look after the GPU's memory, also during an eviction, and must be quick.
+// The eviction's own thread calls prepare() and evict(), for one evictor at a time, except that `spill_ahead` runs the
+// spill inside another's evict(). The other two are called by the threads that look after the GPU's memory, also during
+// an eviction, and must be quick.
 #pragma once
 
 #include <string_view>

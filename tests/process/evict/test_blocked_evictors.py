@@ -17,13 +17,14 @@ def take_lock(*_):
 """
 
 
-def behind_a_neighbour(world, evictor, defaults="", **options):
+def behind_a_neighbour(world, evictor, defaults="", meanwhile="", **options):
     """The holder, whose evictor is blocked, the neighbour's allocation, and the holder's own, which waits behind it."""
     world.env["CUGATE_SIM_MEMORY"] = str(64 * MiB)
     world.config(f'{NO_ROUNDS}[defaults]\noom_wait = "1h"\n{defaults}')
     holder = program(world, HOLDER + evictor, **options)
     theirs = program(world, "cu.alloc(2 * MiB); add_evictor(lambda _: None)").begin("try_alloc(32 * MiB)")
     until(lambda: holder("entered.is_set()"))
+    holder(meanwhile + "\nNone")
     return holder, theirs, holder.begin("cu.context(); try_alloc(8 * MiB)", thread="allocator")
 
 
@@ -51,4 +52,13 @@ def test_a_slow_callback_makes_up_for_a_spill_that_falls_short(world):
     until(lambda: theirs.done() or status(world, holder)["memory_wait_us"] > 1_500_000)
     assert not theirs.done() and holder("len(calls)") == 1
     holder("lock.release()")
+    assert theirs.result() == 0
+
+
+def test_no_spill_goes_ahead_during_a_capture(world):
+    capture = "s = cu.stream(); capture = cu.capture(s, cu.RELAXED); capture.__enter__(); cu.spin(1, s)"
+    holder, theirs, _ = behind_a_neighbour(world, "add_evictor(take_lock)", meanwhile=capture, CUGATE_SPILL="true")
+    until(lambda: theirs.done() or status(world, holder)["memory_wait_us"] > 1_000_000)
+    assert status(world, holder)["spilled"] == 0 and not world.logs("spill")
+    holder("capture.__exit__(); lock.release()")
     assert theirs.result() == 0
