@@ -23,8 +23,8 @@ class ProgramActivity {
   void add(CUdevice device, gate::Gate& gate);
   std::vector<Gpu> gpus() const;
 
-  // Where the process spills, each call that touches device memory passes here. Unlike a gate, it sees copies and
-  // fills.
+  // Where the process spills, each call that touches device memory passes here. Unlike a gate, it sees copies, fills,
+  // and the allocation and mapping of memory that can move.
   base::CallBarrier& device_calls() { return device_calls_; }
 
   // How long the program has had no kernel on that GPU, or on any, and no call has passed device_calls().

@@ -112,7 +112,8 @@ constexpr auto set_pool_access = [](Spill& spill, Allocators& all, auto& real, C
                                     const CUmemAccessDesc* changes, std::size_t count) -> Answer {
   const CUresult result = real(pool, changes, count);
   auto* arenas = result == CUDA_SUCCESS ? arenas_of(spill, all, pool) : nullptr;
-  return arenas != nullptr ? arenas->grant(pool, {changes, count}) : result;
+  const auto grant = [&] { return arenas->grant(pool, {changes, count}); };
+  return arenas != nullptr ? spill.before_use(grant) : result;
 };
 
 constexpr auto create_handle = [](Spill& spill, Allocators& all, auto&, CUmemGenericAllocationHandle* handle,
@@ -139,7 +140,7 @@ constexpr auto describe_handle = [](Spill& spill, Allocators&, auto&, CUmemAlloc
 constexpr auto map_handle = [](Spill& spill, Allocators&, auto&, CUdeviceptr address, std::size_t size,
                                std::size_t offset, CUmemGenericAllocationHandle handle, unsigned long long flags) {
   const auto map = [&] { return spill.handles.map(address, size, offset, handle, flags); };
-  return Handles::is_ours(handle) ? Answer(spill.with_room(map)) : std::nullopt;
+  return Handles::is_ours(handle) ? Answer(spill.before_use(map)) : std::nullopt;
 };
 
 constexpr auto unmap_range = [](Spill& spill, Allocators& all, auto& real, CUdeviceptr address, std::size_t size) {
@@ -150,7 +151,7 @@ constexpr auto unmap_range = [](Spill& spill, Allocators& all, auto& real, CUdev
 constexpr auto set_access = [](Spill& spill, Allocators&, auto& real, CUdeviceptr address, std::size_t size,
                                const CUmemAccessDesc* changes, std::size_t count) {
   const auto call = [&] { return real(address, size, changes, count); };
-  return spill.with_room([&] {
+  return spill.before_use([&] {
     return spill.handles.set_access(address, size, {changes, changes != nullptr ? count : 0}, call);
   });
 };
@@ -231,7 +232,7 @@ constexpr auto change_peer_access = [](Spill& spill, Allocators& all, auto& real
   const std::optional<contexts::Context> user = all.contexts.current(), owner = all.contexts.find(peer);
   GpuSpill* gpu = user && owner ? on(spill, all, owner->device) : nullptr;
   const auto mirror = [&] { return gpu->plain.mirror_peer_access(peer, *user, enables); };
-  const CUresult result = gpu != nullptr ? spill.with_room(mirror) : CUDA_SUCCESS;
+  const CUresult result = gpu != nullptr ? spill.before_use(mirror) : CUDA_SUCCESS;
   if (result != CUDA_SUCCESS && enables) {
     gpu->plain.mirror_peer_access(peer, *user, false);
     driver::cuda().cuCtxDisablePeerAccess(peer);

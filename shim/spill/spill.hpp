@@ -72,12 +72,13 @@ class Spill {
   // Makes a call that asks about an address. `correct` follows it if it succeeds on spillable memory.
   CUresult inspect(CUdeviceptr address, const Attempt& attempt, const std::function<void(const Description&)>& correct);
 
-  // Makes a call that needs spilled memory mapped. If the host has no room for that, the memory comes back first.
+  // Makes a call that maps memory or opens it to a device, which the program is then about to use. So spilled memory
+  // comes back first if it can: to map it on the host takes seconds, and pages even for its zeros.
   template <class Call>
-  auto with_room(Call call) const {
-    if (const auto result = call(); result != CUDA_ERROR_OUT_OF_MEMORY) return result;
-    each_gpu([](GpuSpill& gpu) { gpu.restorer.run(true); });
-    return call();
+  auto before_use(Call call) const {
+    each_gpu([](GpuSpill& gpu) { gpu.restorer.run(); });
+    access_.note_use();
+    return with_room(call);
   }
 
   // Makes a call that shows memory to somebody whom cugate cannot hold. The memory is on the GPU from then on.
@@ -101,6 +102,13 @@ class Spill {
     for (std::size_t device = 0, end = extent_.load(); device < end; ++device) {
       if (GpuSpill* gpu = gpus_[device].load()) visit(*gpu);
     }
+  }
+  // Makes a call that needs spilled memory mapped. If the host has no room for that, the memory comes back first.
+  template <class Call>
+  std::invoke_result_t<Call> with_room(Call call) const {
+    if (const auto result = call(); result != CUDA_ERROR_OUT_OF_MEMORY) return result;
+    each_gpu([](GpuSpill& gpu) { gpu.restorer.run(true); });
+    return call();
   }
   CUresult enter_with_care();
   // Null if every GPU's chunks are settled.

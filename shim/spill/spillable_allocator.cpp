@@ -40,6 +40,8 @@ CUresult SpillableAllocator::take(ledger::Kind kind, Size size, const CUmemAlloc
     const Size free = gpu ? gpu->free() : capacity;
     crowded = keeps_headroom && free >= size && free - size < headroom(capacity) / 2 && neighbours_can_spill();
     if (free < size || crowded) return CUDA_ERROR_OUT_OF_MEMORY;
+    // If the process looked idle as the GPU's use rose, the threshold would take the block back.
+    mover_.access.note_use();
     try {
       block = std::make_shared<Block>(mover_.store, kind, size, properties);
     } catch (const Failure& failure) {
