@@ -28,7 +28,7 @@ void Launch::enter_with_care() noexcept {
   } catch (const std::bad_alloc&) {
     can_pause = false;  // the launch is still gated
   }
-  if (!pause_needs.any()) return enter();
+  if (!pause_needs.any()) return enter(tracker_);
 
   // One kernel with one grid can stand for many shapes of problem. What came before it tells them apart.
   const std::uint64_t key = mix(key_, std::exchange(tracker_.pace.previous_key, key_) >> 1);
@@ -36,7 +36,7 @@ void Launch::enter_with_care() noexcept {
   // An unknown kernel gets a point of its own.
   const GpuTime expected = estimate.samples != 0 ? estimate.time : Spacing::turn_stretch;
   if (pause_needs.needs_points() && !can_pause) bound_backlog(expected, pause_needs);
-  enter();
+  enter(tracker_);
   const bool left_to_slices = pause_needs.outranks && is_left_to_slices();
   if (pause_needs.outranks) note_gap(key, left_to_slices);
   // Ahead of the pause point, so that a kernel which only the gate holds back counts as ready.

@@ -16,12 +16,21 @@ class Launch {
     return !tracker.gate.pause_needs().any() && !tracker.gate.thread_cap_.is_set();
   }
 
+  // Launches a kernel where is_plain(), with no object and so no flags to test. `call` does not throw.
+  [[gnu::always_inline]] static CUresult plain(StreamTracker& tracker, auto call) {
+    enter(tracker);
+    const CUresult result = call();
+    if (result == CUDA_SUCCESS) [[likely]]
+      tracker.launches.raise();
+    record_end(tracker);
+    tracker.gate.permit_.leave();
+    return result;
+  }
+
   Launch(StreamTracker& tracker, const launch::Description& what) noexcept
       : tracker_(tracker), kind_(what.kind), key_(what.key()) {
-    is_plain(tracker) ? enter() : enter_with_care();
+    is_plain(tracker) ? enter(tracker) : enter_with_care();
   }
-  // Of a kernel, where is_plain().
-  explicit Launch(StreamTracker& tracker) noexcept : tracker_(tracker) { enter(); }
   Launch(const Launch&) = delete;
 
   [[gnu::always_inline]] ~Launch() {
@@ -32,8 +41,7 @@ class Launch {
       tracker_.markers.after(stream);
       tracker_.in_graph_launch.store(false, std::memory_order_relaxed);
     } else {
-      driver::cuda().cuEventRecord(tracker_.done, stream);
-      tracker_.records.raise();
+      record_end(tracker_);
     }
     if (capped_) tracker_.gate.thread_cap_.leave();
     tracker_.gate.permit_.leave();
@@ -51,9 +59,13 @@ class Launch {
   }
 
  private:
-  void enter() noexcept {
-    tracker_.gate.permit_.enter();
-    tracker_.gate.trackers_.keep_listed(tracker_);
+  [[gnu::always_inline]] static void enter(StreamTracker& tracker) noexcept {
+    tracker.gate.permit_.enter();
+    tracker.gate.trackers_.keep_listed(tracker);
+  }
+  [[gnu::always_inline]] static void record_end(StreamTracker& tracker) noexcept {
+    driver::cuda().cuEventRecord(tracker.done, tracker.stream.load());
+    tracker.records.raise();
   }
   void enter_with_care() noexcept;
   void bound_backlog(GpuTime expected, PauseNeeds pause_needs) noexcept;
@@ -64,8 +76,8 @@ class Launch {
   void give_up_pause_points() noexcept;
 
   StreamTracker& tracker_;
-  const launch::Kind kind_ = launch::Kind::kernel;
-  const std::uint64_t key_ = 0;
+  const launch::Kind kind_;
+  const std::uint64_t key_;
   bool capped_ = false;
   bool marked_ = false;
   bool timed_ = false;

@@ -41,14 +41,17 @@ struct Entry<Index, Scope, Handler, Result(Args...)> {
     const base::Uncancellable uncancellable;
     const base::HookScope scope;
     Real<Result, Args...> real{reinterpret_cast<Result (*)(Args...)>(real_function(Index))};
-    if (real.function == nullptr) return driver::Call<Result(Args...)>::missing;
+    if (real.function == nullptr) [[unlikely]]
+      return driver::Call<Result(Args...)>::missing;
     try {
       if constexpr (Scope == When::always) {
         return Handler(real, args...);
       } else {
         // A nested call may come from the exit of a signal handler, while the outer one holds a lock that it needs.
-        process::Process* process = scope.nested() ? nullptr : process::running();
-        return process != nullptr ? Handler(*process, real, args...) : real(args...);
+        process::Process* process = process::running();
+        if (process == nullptr || scope.nested()) [[unlikely]]
+          return real(args...);
+        return Handler(*process, real, args...);
       }
     } catch (const std::exception& error) {
       const CUresult verdict = process::report_failure(error.what());

@@ -117,7 +117,9 @@ void resolve_if_loaded(driver::Library library) {
 
 void* real_function(std::size_t index) noexcept {
   void* address = reals[index].load();
-  return address != nullptr ? address : find_real(index);
+  if (address == nullptr) [[unlikely]]
+    return find_real(index);
+  return address;
 }
 
 bool is_hooked_name(const char* name) noexcept {

@@ -73,9 +73,12 @@ class Process : public SharedParts {
   }
   // The same, if the launch needs nothing but the permit: no capture, rule, trace or rival. Null otherwise.
   [[gnu::always_inline]] gate::StreamTracker* plain_tracker(CUstream stream) noexcept {
-    if (captures.any() || priorities.has_kernel_rules() || tracer.is_started()) return nullptr;
+    if (captures.any() || priorities.has_kernel_rules() || tracer.is_started()) [[unlikely]]
+      return nullptr;
     gate::StreamTracker* recent = gate::recent_tracker(stream);
-    return recent != nullptr && gate::Launch::is_plain(*recent) ? recent : nullptr;
+    if (recent == nullptr || !gate::Launch::is_plain(*recent)) [[unlikely]]
+      return nullptr;
+    return recent;
   }
 
   // The handle outlives a reset, so it is remembered for good. Null until the program has retained it.

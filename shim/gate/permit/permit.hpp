@@ -33,7 +33,8 @@ class Permit {
   // seq_cst: a launch writes the word and reads the decision, while the completion thread does the opposite.
   void enter() noexcept {
     const Activity before{activity_.fetch_add(Activity::one_call + Activity::one_serial)};
-    if (!before.wanted() || !granted()) acquire();
+    if (!before.wanted() || !granted()) [[unlikely]]
+      acquire();
   }
   void leave() noexcept {
     activity_.fetch_sub(Activity::one_call);
@@ -60,8 +61,9 @@ class Permit {
  private:
   // Relaxed: `granted_under_` only repeats what the immutable decision with that stamp says.
   bool granted() noexcept {
-    return arbiter_.own_slot().header().decision.load() == granted_under_.load(std::memory_order_relaxed) ||
-           look_again();
+    if (arbiter_.own_slot().header().decision.load() == granted_under_.load(std::memory_order_relaxed)) [[likely]]
+      return true;
+    return look_again();
   }
   bool look_again() noexcept;
   void acquire() noexcept;

@@ -38,7 +38,8 @@ inline ThreadKey this_thread() noexcept { return &detail::thread_trackers; }
 // This thread's tracker for an explicit stream, if it has used it lately. Takes no lock.
 inline StreamTracker* recent_tracker(CUstream stream) noexcept {
   StreamTracker* tracker = detail::thread_trackers.entry(stream);
-  if (tracker == nullptr || tracker->thread.load() != this_thread() || tracker->stream.load() != stream) return nullptr;
+  if (tracker == nullptr || tracker->thread.load() != this_thread() || tracker->stream.load() != stream) [[unlikely]]
+    return nullptr;
   return !contexts::is_default_stream(stream) || tracker->context.load() == driver::current_context() ? tracker
                                                                                                       : nullptr;
 }
@@ -56,7 +57,8 @@ class StreamTrackers {
 
   // seq_cst: a launch enters the permit and reads the flag, while sweep() clears the flag and reads the permit.
   void keep_listed(StreamTracker& tracker) noexcept {
-    if (!tracker.listed.load()) list(tracker);
+    if (!tracker.listed.load()) [[unlikely]]
+      list(tracker);
   }
   // Takes the trackers that have been idle since the last call off the list. `in_call` says whether a launch is under
   // way.

@@ -35,7 +35,8 @@ class Arbiter {
   void decide_quietly() noexcept;
   void wake_due() noexcept {
     // Relaxed: a hint. The thread that set it sees it, and the lock orders the rest.
-    if (any_due_.load(std::memory_order_relaxed)) wake();
+    if (any_due_.load(std::memory_order_relaxed)) [[unlikely]]
+      wake();
   }
 
   // Sets this slot's pause word from the decision in force, whatever a dead or stale writer left there.
@@ -44,8 +45,9 @@ class Arbiter {
   PauseNeeds pause_needs() noexcept {
     // Acquire: min_share() and is_capped() are then at least as new as this answer.
     const std::uint64_t known = pause_needs_.load(std::memory_order_acquire);
-    return known >> PauseNeeds::width == own_slot().header().roster.load() ? PauseNeeds::from_bits(known)
-                                                                           : assess_pause_needs();
+    if (known >> PauseNeeds::width != own_slot().header().roster.load()) [[unlikely]]
+      return assess_pause_needs();
+    return PauseNeeds::from_bits(known);
   }
   PauseNeeds assess_pause_needs() noexcept;
   // As of the last assessment: this process's min_share as scaled, and whether it, its group or its user has a

@@ -26,11 +26,9 @@ inline launch::Description describe_kernel(CUfunction function, unsigned x = 0, 
   return {launch::Kind::kernel, function, {{x, y, z}}};
 }
 
-template <contexts::Flavour F>
-constexpr auto launch_kernel_ex = [](Process& process, auto& real, const CUlaunchConfig* config, CUfunction function,
-                                     void** parameters, void** extra) {
-  if (config == nullptr || (config->numAttrs != 0 && config->attrs == nullptr))
-    return real(config, function, parameters, extra);
+template <contexts::Flavour F, class Call>
+[[gnu::noinline]] CUresult launch_kernel_ex_with_care(Process& process, Call& real, const CUlaunchConfig* config,
+                                                      CUfunction function, void** parameters, void** extra) {
   launch::Description what{launch::Kind::kernel,
                            function,
                            {{config->gridDimX, config->gridDimY, config->gridDimZ},
@@ -55,6 +53,21 @@ constexpr auto launch_kernel_ex = [](Process& process, auto& real, const CUlaunc
   std::vector<CUlaunchAttribute> attributes;
   const CUlaunchConfig changed = streams::with_priority(*config, *priority, attributes);
   return launch(&changed);
+}
+
+// The usual case is kept short, as in launch_kernel.
+template <contexts::Flavour F>
+constexpr auto launch_kernel_ex = [](Process& process, auto& real, const CUlaunchConfig* config, CUfunction function,
+                                     void** parameters, void** extra) __attribute__((always_inline)) {
+  const auto launch = [&] { return real(config, function, parameters, extra); };
+  if (config == nullptr || (config->numAttrs != 0 && config->attrs == nullptr)) [[unlikely]]
+    return launch();
+  gate::StreamTracker* tracker = process.plain_tracker(explicit_stream(config->hStream, F));
+  const std::span attributes(config->attrs, config->numAttrs);
+  if (tracker == nullptr || std::ranges::count(attributes, CU_LAUNCH_ATTRIBUTE_PRIORITY, &CUlaunchAttribute::id) != 0)
+      [[unlikely]]
+    return launch_kernel_ex_with_care<F>(process, real, config, function, parameters, extra);
+  return gate::Launch::plain(*tracker, launch);
 };
 
 // `extra` is absent from the cooperative call. A kernel that a rule matches goes through cuLaunchKernelEx instead.
@@ -91,8 +104,8 @@ constexpr auto launch_kernel = [](Process& process, auto& real, CUfunction funct
   if (tracker == nullptr) [[unlikely]]
     return launch_kernel_with_care<F>(process, real, function, gx, gy, gz, bx, by, bz, shared, stream, parameters,
                                       extra...);
-  gate::Launch launch(*tracker);
-  return launch.result(real(function, gx, gy, gz, bx, by, bz, shared, stream, parameters, extra...));
+  return gate::Launch::plain(
+      *tracker, [&] { return real(function, gx, gy, gz, bx, by, bz, shared, stream, parameters, extra...); });
 };
 
 constexpr auto launch_on_default_stream = [](Process& process, auto& real, CUfunction function, auto... grid) {
