@@ -19,7 +19,8 @@ std::vector<ProgramActivity::Gpu> ProgramActivity::gpus() const {
 
 Duration ProgramActivity::idle_for(std::optional<CUdevice> device) {
   const std::uint64_t serial = device_calls_.serial();
-  if (serial_seen_.exchange(serial) != serial || !device_calls_.is_empty()) call_seen_at_ = base::now();
+  if (serial_seen_.exchange(serial) != serial || !device_calls_.is_empty() || !restores_.is_empty())
+    call_seen_at_ = base::now();
   Duration least = std::max(base::now() - call_seen_at_.load(), Duration::zero());
   for (const Gpu& gpu : gpus()) {
     if (!device || gpu.device == device) least = std::min(least, gpu.gate->idle_for());

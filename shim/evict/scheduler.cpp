@@ -82,8 +82,7 @@ void Scheduler::catch_up(const SharedSettings& settings, EvictorSet usable, Usag
 
 void Scheduler::evict_if_idle(const SharedSettings& settings, EvictorSet usable) {
   const auto& idle_evict = settings->process.idle_evict;
-  // The queue first: a restore notes its use before it leaves the queue.
-  if (!idle_evict || usable.none() || queue_.waiting() || activity_.idle_for(gpu_.device.ordinal) < *idle_evict) return;
+  if (!idle_evict || usable.none() || activity_.idle_for(gpu_.device.ordinal) < *idle_evict) return;
   const std::uint64_t launches = gate_.trackers().counts().launches;
   if (launches == idle_launches_ && ledger_.allocated() <= idle_allocated_) return;
   idle_launches_ = launches;

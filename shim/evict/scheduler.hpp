@@ -9,9 +9,8 @@ namespace cugate::evict {
 
 class Scheduler {
  public:
-  Scheduler(ledger::OwnGpu& gpu, gate::Gate& gate, ProgramActivity& activity, ledger::Ledger& ledger,
-            const admission::MemoryQueue& queue, EvictList& list)
-      : gpu_(gpu), gate_(gate), activity_(activity), ledger_(ledger), queue_(queue), list_(list) {}
+  Scheduler(ledger::OwnGpu& gpu, gate::Gate& gate, ProgramActivity& activity, ledger::Ledger& ledger, EvictList& list)
+      : gpu_(gpu), gate_(gate), activity_(activity), ledger_(ledger), list_(list) {}
 
   // Starts the next eviction that is due, unless one is running. One thread at a time. Never blocks.
   void step(const SharedSettings& settings, std::optional<Usage> gpu);
@@ -34,7 +33,6 @@ class Scheduler {
   gate::Gate& gate_;
   ProgramActivity& activity_;
   ledger::Ledger& ledger_;
-  const admission::MemoryQueue& queue_;
   EvictList& list_;
   // While this is set, the members below belong to the eviction's thread.
   std::atomic<bool> running_{false};

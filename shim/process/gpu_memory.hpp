@@ -70,7 +70,7 @@ class GpuMemory {
                                       shared_.table, queue_,           shared_.launch_hold, runner_};
   evict::CommandEvictor command_{gpu_, runner_};
   evict::EvictList list_{gpu_, shared_.captures, shared_.capture_hold, ledger_, probe_, runner_};
-  evict::Scheduler scheduler_{gpu_, gate_, shared_.activity, ledger_, queue_, list_};
+  evict::Scheduler scheduler_{gpu_, gate_, shared_.activity, ledger_, list_};
   evict::MemoryThread thread_{gpu_, ledger_, pools_, probe_, reserve_, list_, scheduler_};
 
   std::unique_ptr<Spilling> spilling_;  // set before any other thread uses this

@@ -43,8 +43,11 @@ class DeviceAccess {
 
   // Every call that touches device memory passes here.
   base::CallBarrier& barrier() { return barrier_; }
-  // For a call that does not pass there, but shows that the program is not idle. During a move it counts for nothing.
-  void note_use() { std::ignore = barrier_.try_enter(); }
+  // For a call that does not pass there, but shows that the program is not idle. Never waits.
+  void note_use() {
+    std::ignore = barrier_.enter_quickly();
+    barrier_.leave();
+  }
   // Guards every chunk and every table of them. Never wait for the barrier, a neighbour or the GPU's work under it.
   std::mutex& mutex() { return mutex_; }
 

@@ -17,6 +17,10 @@ inline GpuSpill* on(Spill& spill, Allocators& all, std::optional<CUdevice> devic
   return device && all.on(device) != nullptr ? spill.on(*device) : nullptr;
 }
 
+inline bool any_grants(std::span<const CUmemAccessDesc> changes) {
+  return std::ranges::any_of(changes, [](const auto& change) { return change.flags != CU_MEM_ACCESS_FLAGS_PROT_NONE; });
+}
+
 constexpr auto allocate = [](Spill& spill, Allocators& all, auto&, CUdeviceptr* address, Size size) -> Answer {
   if (address == nullptr || size < smallest_block) return std::nullopt;
   const std::optional<contexts::Context> context = all.contexts.current();
@@ -113,7 +117,7 @@ constexpr auto set_pool_access = [](Spill& spill, Allocators& all, auto& real, C
   const CUresult result = real(pool, changes, count);
   auto* arenas = result == CUDA_SUCCESS ? arenas_of(spill, all, pool) : nullptr;
   const auto grant = [&] { return arenas->grant(pool, {changes, count}); };
-  return arenas != nullptr ? spill.before_use(grant) : result;
+  return arenas != nullptr ? spill.change_mapping(any_grants({changes, count}), grant) : result;
 };
 
 constexpr auto create_handle = [](Spill& spill, Allocators& all, auto&, CUmemGenericAllocationHandle* handle,
@@ -140,7 +144,7 @@ constexpr auto describe_handle = [](Spill& spill, Allocators&, auto&, CUmemAlloc
 constexpr auto map_handle = [](Spill& spill, Allocators&, auto&, CUdeviceptr address, std::size_t size,
                                std::size_t offset, CUmemGenericAllocationHandle handle, unsigned long long flags) {
   const auto map = [&] { return spill.handles.map(address, size, offset, handle, flags); };
-  return Handles::is_ours(handle) ? Answer(spill.before_use(map)) : std::nullopt;
+  return Handles::is_ours(handle) ? Answer(spill.change_mapping(true, map)) : std::nullopt;
 };
 
 constexpr auto unmap_range = [](Spill& spill, Allocators& all, auto& real, CUdeviceptr address, std::size_t size) {
@@ -151,9 +155,9 @@ constexpr auto unmap_range = [](Spill& spill, Allocators& all, auto& real, CUdev
 constexpr auto set_access = [](Spill& spill, Allocators&, auto& real, CUdeviceptr address, std::size_t size,
                                const CUmemAccessDesc* changes, std::size_t count) {
   const auto call = [&] { return real(address, size, changes, count); };
-  return spill.before_use([&] {
-    return spill.handles.set_access(address, size, {changes, changes != nullptr ? count : 0}, call);
-  });
+  const std::span all(changes, changes != nullptr ? count : 0);
+  return spill.change_mapping(any_grants(all) && spill.is_movable(address),
+                              [&] { return spill.handles.set_access(address, size, all, call); });
 };
 
 constexpr auto get_access = [](Spill& spill, Allocators&, auto& real, unsigned long long* flags,
@@ -232,7 +236,7 @@ constexpr auto change_peer_access = [](Spill& spill, Allocators& all, auto& real
   const std::optional<contexts::Context> user = all.contexts.current(), owner = all.contexts.find(peer);
   GpuSpill* gpu = user && owner ? on(spill, all, owner->device) : nullptr;
   const auto mirror = [&] { return gpu->plain.mirror_peer_access(peer, *user, enables); };
-  const CUresult result = gpu != nullptr ? spill.before_use(mirror) : CUDA_SUCCESS;
+  const CUresult result = gpu != nullptr ? spill.change_mapping(enables, mirror) : CUDA_SUCCESS;
   if (result != CUDA_SUCCESS && enables) {
     gpu->plain.mirror_peer_access(peer, *user, false);
     driver::cuda().cuCtxDisablePeerAccess(peer);

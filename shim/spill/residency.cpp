@@ -38,7 +38,7 @@ Duration Residency::refresh() {
   const driver::RelaxedCapture relaxed;
   const std::uint64_t serial = barrier_.serial();
   const bool busy = serial != std::exchange(serial_seen_, serial) || !barrier_.is_empty() || barrier_.is_closed() ||
-                    !joint_.restores.is_empty() || activity_.any_kernel_unfinished();
+                    !activity_.restores().is_empty() || activity_.any_kernel_unfinished();
   lock.lock();
   if (until_ > base::now()) until_ = std::max(until_, joint_.until.load());
   const Duration grace = patient_ ? std::clamp<Duration>(cost_, 20ms, 1s) : 2ms;

@@ -9,10 +9,9 @@
 namespace cugate::spill {
 
 // A job on several GPUs gets nothing done until it has them all. So it stays busy on one while it waits for another,
-// and its residencies end together. Neither member guards other data.
+// and its residencies end together.
 struct JointResidency {
-  base::CallBarrier restores;  // counts them, and is never closed
-  std::atomic<Time> until{};   // the end of the one that was earned last
+  std::atomic<Time> until{};  // the end of the one that was earned last; it guards no other data
 };
 
 class Residency {
@@ -21,7 +20,7 @@ class Residency {
       : gpu_(gpu), activity_(activity), joint_(joint) {}
 
   // A thread counts as restoring while it has the result.
-  base::CallBarrier::Pass count_restore() { return joint_.restores.enter(); }
+  base::CallBarrier::Pass count_restore() { return activity_.restores().enter(); }
   void earn(Duration cost);
   // After a spill, with whether the program wanted the GPU during it.
   void lose(bool interrupted);

@@ -70,9 +70,7 @@ class Restorer::Attempt {
     move_.reset();
     if (turn_began_) duration_ += base::now() - *turn_began_;
     turn_began_.reset();
-    if (stats_.bytes == 0) return Progress::done;
-    mover_.access.note_use();  // the call that it serves may have come long ago
-    restorer_.residency_.earn(duration_);
+    if (stats_.bytes != 0) restorer_.residency_.earn(duration_);
     return Progress::done;
   }
 

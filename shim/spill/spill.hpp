@@ -72,14 +72,17 @@ class Spill {
   // Makes a call that asks about an address. `correct` follows it if it succeeds on spillable memory.
   CUresult inspect(CUdeviceptr address, const Attempt& attempt, const std::function<void(const Description&)>& correct);
 
-  // Makes a call that maps memory or opens it to a device, which the program is then about to use. So spilled memory
-  // comes back first if it can: to map it on the host takes seconds, and pages even for its zeros.
+  // Makes a call that maps memory, or changes who may reach it. With `grants` the program is about to use the memory,
+  // which so comes back first if it can. To map it on the host takes seconds, and pages even for its zeros.
   template <class Call>
-  auto before_use(Call call) const {
-    each_gpu([](GpuSpill& gpu) { gpu.restorer.run(); });
-    access_.note_use();
+  auto change_mapping(bool grants, Call call) const {
+    if (grants) {
+      std::ignore = access_.barrier().enter();  // counts as a use, and lets a spill that has begun end
+      each_gpu([](GpuSpill& gpu) { gpu.restorer.run(); });
+    }
     return with_room(call);
   }
+  bool is_movable(CUdeviceptr address) const { return look_up(address).has_value(); }
 
   // Makes a call that shows memory to somebody whom cugate cannot hold. The memory is on the GPU from then on.
   CUresult expose(CUdeviceptr address, Size size, const Attempt& attempt);

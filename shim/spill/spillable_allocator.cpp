@@ -26,6 +26,8 @@ Time SpillableAllocator::end_of_residencies() const {
 
 CUresult SpillableAllocator::take(ledger::Kind kind, Size size, const CUmemAllocationProp& properties, const Keep& keep,
                                   const std::function<void()>& make_room) {
+  // If the process looked idle as its memory grew, the threshold or `idle_evict` would take that back.
+  mover_.access.note_use();
   restorer_.run();
   const driver::RelaxedCapture relaxed;
   // Only the wait for a move earns a residency, and not that for another's residency.
@@ -40,8 +42,7 @@ CUresult SpillableAllocator::take(ledger::Kind kind, Size size, const CUmemAlloc
     const Size free = gpu ? gpu->free() : capacity;
     crowded = keeps_headroom && free >= size && free - size < headroom(capacity) / 2 && neighbours_can_spill();
     if (free < size || crowded) return CUDA_ERROR_OUT_OF_MEMORY;
-    // If the process looked idle as the GPU's use rose, the threshold would take the block back.
-    mover_.access.note_use();
+    if (queue_.waiting()) mover_.access.note_use();  // it may have waited for long
     try {
       block = std::make_shared<Block>(mover_.store, kind, size, properties);
     } catch (const Failure& failure) {

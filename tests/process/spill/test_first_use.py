@@ -4,7 +4,7 @@ import time
 
 import pytest
 from harness import until
-from memory import record
+from memory import evict, record, status
 from spilling import MiB, configure, program, spill, spilled
 
 ON_TWO_GPUS = """
@@ -45,11 +45,34 @@ def test_on_a_full_gpu_the_call_works_on_host_memory(world, call):
     until(lambda: puppet("intact()") and spilled(world, puppet) == 0)
 
 
+def test_a_call_that_meets_a_spill_waits_and_then_restores(world):
+    configure(world)
+    puppet = program(world, ON_TWO_GPUS, CUGATE_SIM_GPUS=2)
+    puppet("cu.stall('cuCtxSynchronize:1000'); before = cu.calls('cuCtxSynchronize')")
+    call = puppet.begin(f"while cu.calls('cuCtxSynchronize') == before: time.sleep(0.001)\n{OPENERS['access']}")
+    evict(world, puppet)
+    call.result()
+    assert record(world, "restore")["zeros"] == 44 * MiB
+
+
+def test_taking_access_away_brings_nothing_back(world):
+    puppet = spilled_program(world)
+    puppet("cu.call('cuMemSetAccess', p, size, cu.pack('3i', cu.DEVICE, 0, 0), 1)")
+    assert spilled(world, puppet) == 50 * MiB
+
+
+def idle_and_spilled(world, code, **options):
+    configure(world, 'idle_evict = "1s"')
+    puppet = program(world, code, **options)
+    record(world, "spill")
+    evict(world, puppet)  # it is answered once the idle eviction has ended
+    return puppet
+
+
 @pytest.mark.parametrize("allocation", ["cu.alloc(40 * MiB)", "cu.mem_create(40 * MiB)", "alloc_async(40 * MiB)"])
 def test_a_program_that_has_just_allocated_is_not_idle(world, allocation):
-    configure(world, 'idle_evict = "1s"')
-    puppet = program(world, "cu.alloc(2 * MiB)")
-    record(world, "spill")
+    puppet = idle_and_spilled(world, "p = cu.alloc(2 * MiB)")
+    puppet("cu.free(p)")  # so that no restore comes first
     began = time.time()
     puppet(allocation)
     (again,) = until(lambda: world.logs("spill")[1:])
@@ -57,9 +80,19 @@ def test_a_program_that_has_just_allocated_is_not_idle(world, allocation):
 
 
 def test_idle_evict_does_not_undo_a_slow_restore(world):
-    configure(world, 'idle_evict = "1s"')
-    puppet = program(world, "plain(40 * MiB)")
-    record(world, "spill")
+    puppet = idle_and_spilled(world, "plain(40 * MiB)")
     assert puppet("cu.stall('cuMemCreate:100'); intact()")
     (again,) = until(lambda: world.logs("spill")[1:])
     assert again["ts"] >= record(world, "restore")["ts"] + 1_000_000
+
+
+def test_an_allocation_that_has_waited_long_is_not_taken_back(world):
+    puppet = idle_and_spilled(world, "p = cu.alloc(2 * MiB)", CUGATE_QUEUE="true")
+    ballast = program(world, "cu.alloc(40 * MiB)", preload=False)
+    allocation = puppet.begin("cu.free(p); cu.alloc(40 * MiB)")
+    until(lambda: status(world, puppet)["memory_wait_us"] > 1_500_000)
+    began = time.time()
+    ballast.exit()
+    allocation.result()
+    (again,) = until(lambda: world.logs("spill")[1:])
+    assert again["ts"] / 1e6 >= began + 1
