@@ -4,13 +4,18 @@ import time
 
 import pytest
 from harness import until
-from memory import evict, record, status
+from memory import NO_ROUNDS, evict, record, status
 from spilling import MiB, configure, program, spill, spilled
 
 ON_TWO_GPUS = """
 size = 34 * MiB; h = cu.mem_create(size); p = cu.mem_map(h, size); q, r = cu.alloc(8 * MiB), alloc_async(8 * MiB)
 for each in (p, q, r): stamp(each, 4); copies[each + 4] = bytes(8 * MiB - 4)
 cu.context(1); cu.context(0)
+"""
+SLOW_HOLDER = """
+import threading
+go, q = threading.Event(), cu.alloc(40 * MiB)
+add_evictor(lambda _: (go.wait(), cu.free(q)))
 """
 OPENERS = {
     "map": "cu.call('cuMemMap', cu.get('cuMemAddressReserve', size, 0, 0, 0), size, 0, h, 0)",
@@ -61,9 +66,9 @@ def test_taking_access_away_brings_nothing_back(world):
     assert spilled(world, puppet) == 50 * MiB
 
 
-def idle_and_spilled(world, code, **options):
-    configure(world, 'idle_evict = "1s"')
-    puppet = program(world, code, **options)
+def idle_and_spilled(world, code):
+    configure(world, 'idle_evict = "1s"\noom_wait = "1h"')
+    puppet = program(world, code)
     record(world, "spill")
     evict(world, puppet)  # it is answered once the idle eviction has ended
     return puppet
@@ -87,12 +92,14 @@ def test_idle_evict_does_not_undo_a_slow_restore(world):
 
 
 def test_an_allocation_that_has_waited_long_is_not_taken_back(world):
-    puppet = idle_and_spilled(world, "p = cu.alloc(2 * MiB)", CUGATE_QUEUE="true")
-    ballast = program(world, "cu.alloc(40 * MiB)", preload=False)
+    puppet = idle_and_spilled(world, "p = cu.alloc(2 * MiB)")
+    slow = world.path / "slow.toml"
+    slow.write_text(f'{NO_ROUNDS}[defaults]\noom_wait = "1h"')
+    holder = program(world, SLOW_HOLDER, CUGATE_CONFIG=slow)
     allocation = puppet.begin("cu.free(p); cu.alloc(40 * MiB)")
     until(lambda: status(world, puppet)["memory_wait_us"] > 1_500_000)
     began = time.time()
-    ballast.exit()
+    holder("go.set()")
     allocation.result()
     (again,) = until(lambda: world.logs("spill")[1:])
     assert again["ts"] / 1e6 >= began + 1
