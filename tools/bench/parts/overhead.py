@@ -1,4 +1,7 @@
-"""What the preload costs a program that has the GPU to itself: each launch, its start, host memory and idle CPU."""
+"""What the preload costs a program that has the GPU to itself: each launch, its start, host memory and idle CPU.
+
+A launch is also timed beside an idle equal, where cugate counts each kernel's time.
+"""
 
 import time
 
@@ -11,6 +14,7 @@ ORDER = 20
 _FIGURES = {
     "launch_us": ("CPU time of a launch", "{:.2f} us", 0.3),
     "recorded_us": ("the same, with an event recorded after it", "{:.2f} us", None),
+    "shared_us": ("CPU time of a launch, beside an idle equal", "{:.2f} us", None),
     "round_trip_us": ("a launch and a synchronisation", "{:.2f} us", None),
     "start_ms": ("start, to the end of the first kernel", "{:.1f} ms", 20),
     "resident_mib": ("host memory", "{:.1f} MiB", 10),
@@ -20,6 +24,10 @@ _FIGURES = {
 _NOISE = {"launch_us": 0.05, "round_trip_us": 0.15, "start_ms": 3}
 
 
+def _gate(system: str, board: str) -> Gate | None:
+    return None if system == "plain" else Gate(board, preload=True, against=system == "against")
+
+
 def measure(session: Session, result: Json) -> None:
     result |= {"plain": [], "cugate": []}
     compiler, program = session.rig.compile(PROGRAMS / "overhead.cpp", "overhead", "-cudart=none", "-ldl")
@@ -27,13 +35,16 @@ def measure(session: Session, result: Json) -> None:
     session.spinner("keeper")
     compiler.finish(90)
     systems = ["plain", "cugate", *(["against"] if "against" in session.options.systems else [])]
+    for system in systems[1:]:
+        session.spinner(f"idle-{system}", _gate(system, "shared"))
     for index, system in in_turn(systems, 4 if session.options.quick else 8):
-        gate = None if system == "plain" else Gate("overhead", preload=True, against=system == "against")
         # The first pair also reads the files into the cache, so it times the idling and not the start.
         idle_seconds = "2" if index == 0 else "0"
         started = time.monotonic()
-        (run,) = session.start(f"overhead-{system}", [str(program), idle_seconds], gate).finish()
+        (run,) = session.start(f"overhead-{system}", [str(program), idle_seconds], _gate(system, "overhead")).finish()
         ready = run.pop("ready")
+        (shared,) = session.start(f"shared-{system}", [str(program)], _gate(system, "shared")).finish()
+        run["shared_us"] = shared["launch_us"]
         result.setdefault(system, []).append(run | ({"start_ms": (ready - started) * 1000} if index else {}))
 
 
