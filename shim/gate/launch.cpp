@@ -15,9 +15,24 @@ constexpr GpuTime host_stretch = 200us;
 
 }  // namespace
 
+// Beside equals that do not fill the GPU, a launch is only counted. Such jobs are bound by the host, so this is short.
 void Launch::enter_with_care() noexcept {
+  const PauseNeeds pause_needs = tracker_.gate.pause_needs();
+  if (pause_needs.needs_points() || pause_needs.outranks || tracker_.gate.thread_cap_.is_set())
+    return enter_beside_rivals(pause_needs);
+  const std::uint64_t key = key_in_sequence();
+  const KernelTimes::Estimate estimate = tracker_.gate.times_.find(key);
+  enter(tracker_);
+  account(key, estimate);
+}
+
+// One kernel with one grid can stand for many shapes of problem. What came before it tells them apart.
+std::uint64_t Launch::key_in_sequence() noexcept {
+  return mix(key_, std::exchange(tracker_.pace.previous_key, key_) >> 1);
+}
+
+[[gnu::noinline]] void Launch::enter_beside_rivals(PauseNeeds pause_needs) noexcept {
   Gate& gate = tracker_.gate;
-  const PauseNeeds pause_needs = gate.pause_needs();
   bool can_pause = false;
   try {
     can_pause = pause_needs.needs_points() && gate.pause_words(tracker_) != 0;
@@ -30,8 +45,7 @@ void Launch::enter_with_care() noexcept {
   }
   if (!pause_needs.any()) return enter(tracker_);
 
-  // One kernel with one grid can stand for many shapes of problem. What came before it tells them apart.
-  const std::uint64_t key = mix(key_, std::exchange(tracker_.pace.previous_key, key_) >> 1);
+  const std::uint64_t key = key_in_sequence();
   const KernelTimes::Estimate estimate = gate.times_.find(key);
   // An unknown kernel gets a point of its own.
   const GpuTime expected = estimate.samples != 0 ? estimate.time : Spacing::turn_stretch;

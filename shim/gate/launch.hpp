@@ -68,6 +68,8 @@ class Launch {
     tracker.records.raise();
   }
   void enter_with_care() noexcept;
+  void enter_beside_rivals(PauseNeeds pause_needs) noexcept;
+  std::uint64_t key_in_sequence() noexcept;
   void bound_backlog(GpuTime expected, PauseNeeds pause_needs) noexcept;
   bool is_left_to_slices() const noexcept;
   void note_gap(std::uint64_t key, bool forecast) noexcept;
