@@ -73,11 +73,11 @@ class Spill {
   CUresult inspect(CUdeviceptr address, const Attempt& attempt, const std::function<void(const Description&)>& correct);
 
   // Makes a call that maps memory, or changes who may reach it. With `grants` the program is about to use the memory,
-  // which so comes back first if it can. To map it on the host takes seconds, and pages even for its zeros.
+  // so it comes back first if it can. To map it on the host takes seconds, and pages even for its zeros.
   template <class Call>
   auto change_mapping(bool grants, Call call) const {
     if (grants) {
-      std::ignore = access_.barrier().enter();  // counts as a use, and lets a spill that has begun end
+      std::ignore = access_.barrier().enter();  // counts as a use, and waits for a spill that is under way
       each_gpu([](GpuSpill& gpu) { gpu.restorer.run(); });
     }
     return with_room(call);

@@ -51,9 +51,9 @@ def test_on_a_full_gpu_the_call_works_on_host_memory(world, call):
 
 
 def test_a_call_that_meets_a_spill_waits_and_then_restores(world):
-    configure(world)
+    configure(world, tables=f'{NO_ROUNDS}[gate]\nmax_wait = "10m"')
     puppet = program(world, ON_TWO_GPUS, CUGATE_SIM_GPUS=2)
-    puppet("cu.stall('cuCtxSynchronize:1000'); before = cu.calls('cuCtxSynchronize')")
+    puppet("cu.stall('cuCtxSynchronize:300'); before = cu.calls('cuCtxSynchronize')")
     call = puppet.begin(f"while cu.calls('cuCtxSynchronize') == before: time.sleep(0.001)\n{OPENERS['access']}")
     evict(world, puppet)
     call.result()
