@@ -187,11 +187,12 @@ def test_a_large_handle_never_changes_its_memory_once_a_device_has_that(world, r
     assert puppet(f"{export}, cu.calls('cuMemUnmap') - before, intact()") == (0 if room else NOT_SUPPORTED, 0, True)
 
 
-def test_a_query_that_the_host_has_no_room_for_brings_the_memory_back(world):
+@pytest.mark.parametrize("call", ["attribute(p, 2)", "cu.mem_map(h, 8 * MiB)"])
+def test_a_call_that_the_host_has_no_room_for_brings_the_memory_back(world, call):
     configure(world, 'spill_limit = "8MiB"')
     puppet = program(world, "p = cu.alloc(8 * MiB); h = cu.mem_create(8 * MiB); stamp(cu.mem_map(h, 8 * MiB), 8 * MiB)")
     assert spill(world, puppet) == 16 * MiB
-    assert puppet("attribute(p, 2)") and spilled(world, puppet) == 0 and puppet("intact()")
+    assert puppet(call) and spilled(world, puppet) == 0 and puppet("intact()")
 
 
 def test_memory_on_another_gpu_comes_back_too_and_is_not_mapped_on_the_host(world):
