@@ -54,6 +54,20 @@ def test_every_launch_call_waits_at_the_gate(world):
     assert detach(world, puppet)["launches"] == len(world.journal(name="k")) == len(LAUNCHES)
 
 
+@pytest.mark.parametrize("call", KERNEL_CALLS)
+def test_a_lone_programs_launch_holds_the_permit_against_a_newcomer(world, call):
+    world.config(ONE_PERMIT)
+    holder, release = ready(world), world.word()
+    holder(f"cu.spin(10, s); cu.sync(); cu.await_({release}, s, via='{call}')")  # a stream's first takes the long way
+    newcomer = ready(world)
+    newcomer.begin("cu.spin(10, s); cu.sync()")
+    reach(world, newcomer, "waiting")
+    release.set()
+    newcomer("None")
+    assert [kernel.name for kernel in world.journal()] == ["spin", "await", "spin"]
+    assert detach(world, holder)["launches"] == 2
+
+
 def test_the_per_thread_stream_holds_the_permit_until_its_kernel_ends(world):
     world.config(ONE_PERMIT)
     holder, other, release = ready(world), ready(world), world.word()
