@@ -35,17 +35,20 @@ def measure(session: Session, result: Json) -> None:
     session.spinner("keeper")
     compiler.finish(90)
     systems = ["plain", "cugate", *(["against"] if "against" in session.options.systems else [])]
-    for system in systems[1:]:
-        session.spinner(f"idle-{system}", _gate(system, "shared"))
-    for index, system in in_turn(systems, 4 if session.options.quick else 8):
+    rounds = 4 if session.options.quick else 8
+    for index, system in in_turn(systems, rounds):
         # The first pair also reads the files into the cache, so it times the idling and not the start.
         idle_seconds = "2" if index == 0 else "0"
         started = time.monotonic()
         (run,) = session.start(f"overhead-{system}", [str(program), idle_seconds], _gate(system, "overhead")).finish()
         ready = run.pop("ready")
-        (shared,) = session.start(f"shared-{system}", [str(program)], _gate(system, "shared")).finish()
-        run["shared_us"] = shared["launch_us"]
         result.setdefault(system, []).append(run | ({"start_ms": (ready - started) * 1000} if index else {}))
+    # Only now, since their threads call the driver too.
+    for system in systems[1:]:
+        session.spinner(f"idle-{system}", _gate(system, "shared"))
+    for index, system in in_turn(systems, rounds):
+        (run,) = session.start(f"shared-{system}", [str(program)], _gate(system, "shared")).finish()
+        result[system][index]["shared_us"] = run["launch_us"]
 
 
 def report(result: Json) -> Report:
